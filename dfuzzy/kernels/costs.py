@@ -1,0 +1,96 @@
+"""Euclidean costs: `cost[i, r]` of putting row r of a tile in cluster i."""
+
+import numpy as np
+
+from dfuzzy.kernels.jit import inlined
+from dfuzzy.kernels.program import step
+from dfuzzy.kernels.simd import (
+    Array,
+    Vector,
+    filled,
+    fma,
+    lanes,
+    load,
+    prefetch,
+    repeat,
+    sqrt,
+    store,
+)
+from dfuzzy.kernels.sweep import Sweep
+
+Pair = tuple[Vector, Vector]
+
+
+@inlined
+def _add_squares(x: Pair, center: Vector, sums: Pair) -> Pair:
+    # Differences are taken directly: memberships divide by small distances, which the
+    # expansion into dot products would lose to cancellation.
+    first, second = x[0] - center, x[1] - center
+    return fma(first, first, sums[0]), fma(second, second, sums[1])
+
+
+@inlined
+def _store_pair(cost: Array, i: int, r: int, pair: Pair) -> None:
+    store(cost, i, r, pair[0])
+    store(cost, i, r + lanes(cost), pair[1])
+
+
+@step
+def _squared_distances(tile: Array, centers: Array, span: Array, ahead: Array, cost: Array) -> None:
+    last = centers.shape[0] - 1
+    # The next tile is fetched a little at a time, while the arithmetic leaves memory idle.
+    next_tile, row_step, feature_step = ahead[0] + span[0] * ahead[1], ahead[1], ahead[2]
+    share = (tile.shape[0] - 1) // (last // 4 + 1) + 1
+    # Four centres by two vectors fill the registers; the last centre pads a short group.
+    for i in range(0, last + 1, 4):
+        i1, i2, i3 = min(i + 1, last), min(i + 2, last), min(i + 3, last)
+        for r in range(0, tile.shape[1], 2 * lanes(tile)):
+            for j in range(i // 4 * share, min((i // 4 + 1) * share, tile.shape[0])):
+                prefetch(next_tile + r * row_step + j * feature_step)
+            a = b = c = d = (filled(tile, 0), filled(tile, 0))
+            for j in range(tile.shape[0]):
+                x = load(tile, j, r), load(tile, j, r + lanes(tile))
+                a = _add_squares(x, repeat(centers, i, j), a)
+                b = _add_squares(x, repeat(centers, i1, j), b)
+                c = _add_squares(x, repeat(centers, i2, j), c)
+                d = _add_squares(x, repeat(centers, i3, j), d)
+            _store_pair(cost, i, r, a)
+            _store_pair(cost, i1, r, b)
+            _store_pair(cost, i2, r, c)
+            _store_pair(cost, i3, r, d)
+
+
+@step
+def _partial_distances(tile: Array, presence: Array, centers: Array, cost: Array) -> None:
+    for i in range(centers.shape[0]):
+        for r in range(0, tile.shape[1], lanes(tile)):
+            squares = filled(tile, 0)
+            for j in range(tile.shape[0]):
+                z = load(tile, j, r) - repeat(centers, i, j)
+                squares = fma(z * load(presence, j, r), z, squares)
+            store(cost, i, r, squares)
+
+
+@step
+def _square_roots(cost: Array, out: Array) -> None:
+    for i in range(cost.shape[0]):
+        for r in range(0, cost.shape[1], lanes(cost)):
+            store(out, i, r, sqrt(load(cost, i, r)))
+
+
+def squared_distances(sweep: Sweep, centers: np.ndarray) -> np.ndarray:
+    """Squared Euclidean distances to `centers`; partial distances for rows with gaps."""
+    cost = sweep.buffer(len(centers))
+    centers = sweep.constant(centers)
+    if sweep.presence is None:
+        sweep.add(_squared_distances, sweep.values, centers, sweep.span, sweep.ahead, cost)
+    else:
+        sweep.add(_partial_distances, sweep.values, sweep.presence, centers, cost)
+    return cost
+
+
+def square_roots(sweep: Sweep, cost: np.ndarray) -> np.ndarray:
+    """The square root of every cost."""
+    out = sweep.buffer(len(cost))
+    sweep.add(_square_roots, cost, out)
+    return out

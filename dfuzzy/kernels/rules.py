@@ -1,0 +1,196 @@
+"""Membership rules: from a tile's costs to each row's share in each cluster."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from dfuzzy.kernels.powers import Exponent, as_exponent, log2, power
+from dfuzzy.kernels.program import step
+from dfuzzy.kernels.shuffles import store_labels
+from dfuzzy.kernels.simd import Array, filled, fma, lanes, load, store, total, where
+from dfuzzy.kernels.sweep import Sweep
+
+
+@step
+def _nearest(cost: Array, labels: Array, lowest: Array) -> None:
+    for r in range(0, cost.shape[1], 2 * lanes(cost)):
+        s = r + lanes(cost)
+        low, other_low = load(cost, 0, r), load(cost, 0, s)
+        index = label = other_label = filled(cost, 0)
+        for i in range(1, cost.shape[0]):
+            index += 1
+            x, other_x = load(cost, i, r), load(cost, i, s)
+            label = where(x < low, index, label)
+            other_label = where(other_x < other_low, index, other_label)
+            low, other_low = min(low, x), min(other_low, other_x)
+        store_labels(labels, r, label)
+        store_labels(labels, s, other_label)
+        store(lowest, 0, r, low)
+        store(lowest, 0, s, other_low)
+
+
+@step
+def _second_lowest(cost: Array, out: Array) -> None:
+    for r in range(0, cost.shape[1], lanes(cost)):
+        low = second = filled(cost, math.inf)
+        for i in range(cost.shape[0]):
+            second = min(second, max(low, load(cost, i, r)))
+            low = min(low, load(cost, i, r))
+        store(out, 0, r, second)
+
+
+@step
+def _raise(base: Array, exponent: Exponent, out: Array) -> None:
+    for i in range(base.shape[0]):
+        for r in range(0, base.shape[1], lanes(base)):
+            store(out, i, r, power(load(base, i, r), exponent))
+
+
+@step
+def _mark_positive(values: Array, out: Array) -> None:
+    for j in range(values.shape[0]):
+        for r in range(0, values.shape[1], lanes(values)):
+            store(out, j, r, where(load(values, j, r) > 0, 1, 0))
+
+
+@step
+def _entropy(shares: Array, unit: float, out: Array) -> None:
+    for r in range(0, shares.shape[1], lanes(shares)):
+        bits = filled(shares, 0)
+        for i in range(shares.shape[0]):
+            bits -= load(shares, i, r) * log2(load(shares, i, r))
+        store(out, 0, r, min(max(bits * unit, 0), 1))
+
+
+@step
+def _one_hot(labels: Array, out: Array) -> None:
+    for i in range(out.shape[0]):
+        for r in range(out.shape[1]):
+            out[i, r] = labels[0, r] == i
+
+
+@step
+def _ratios(
+    cost: Array, exponent: Exponent, raised: bool | None, out: Array, lowest: Array, norm: Array
+) -> None:
+    """Write r = (lowest / cost)**exponent, or r**m if `raised`, and 1 / sum(r) to `norm`.
+
+    In this form nothing overflows, and a row that lies on several centres shares equally.
+    """
+    for r in range(0, cost.shape[1], 2 * lanes(cost)):
+        s = r + lanes(cost)
+        low = other_low = filled(cost, math.inf)
+        for i in range(cost.shape[0]):
+            low, other_low = min(low, load(cost, i, r)), min(other_low, load(cost, i, s))
+        shares = other_shares = filled(cost, 0)
+        for i in range(cost.shape[0]):
+            # 0 / 0 is NaN, which `min` turns into 1.
+            ratio = min(low / load(cost, i, r), 1)
+            other_ratio = min(other_low / load(cost, i, s), 1)
+            share, other_share = power(ratio, exponent), power(other_ratio, exponent)
+            shares += share
+            other_shares += other_share
+            store(out, i, r, share if raised is None else share * ratio)
+            store(out, i, s, other_share if raised is None else other_share * other_ratio)
+        store(lowest, 0, r, low)
+        store(lowest, 0, s, other_low)
+        store(norm, 0, r, 1 / shares)
+        store(norm, 0, s, 1 / other_shares)
+
+
+@step
+def _raise_norm(
+    lowest: Array, weights: Array, m_less_one: Exponent, norm: Array, objective: Array
+) -> None:
+    """Turn `norm` into weights * norm**m, and add up the rows' reduced costs."""
+    costs = filled(norm, 0)
+    for r in range(0, norm.shape[1], lanes(norm)):
+        factor = power(load(norm, 0, r), m_less_one) * load(weights, 0, r)
+        costs = fma(factor, load(lowest, 0, r), costs)
+        store(norm, 0, r, factor * load(norm, 0, r))
+    objective[0] += total(costs)
+
+
+@step
+def multiply(first: Array, second: Array, out: Array) -> None:
+    """`out = first * second`, where `second` may be one line that serves all."""
+    for i in range(first.shape[0]):
+        line = min(i, second.shape[0] - 1)
+        for r in range(0, first.shape[1], 2 * lanes(first)):
+            s = r + lanes(first)
+            store(out, i, r, load(first, i, r) * load(second, line, r))
+            store(out, i, s, load(first, i, s) * load(second, line, s))
+
+
+def product(sweep: Sweep, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """`first * second` in a new buffer; `second` may be one line that serves all."""
+    out = sweep.buffer(len(first))
+    sweep.add(multiply, first, second, out)
+    return out
+
+
+def raised(sweep: Sweep, base: np.ndarray, exponent: float) -> np.ndarray:
+    """`base**exponent` in a new buffer."""
+    out = sweep.buffer(len(base))
+    sweep.add(_raise, base, as_exponent(exponent), out)
+    return out
+
+
+def positive(sweep: Sweep, values: np.ndarray) -> np.ndarray:
+    """1 where a value is positive and 0 elsewhere, in a new buffer."""
+    out = sweep.buffer(len(values))
+    sweep.add(_mark_positive, values, out)
+    return out
+
+
+def uncertainty(sweep: Sweep, shares: np.ndarray) -> np.ndarray:
+    """The entropy of each row's shares, relative to its maximum: 0 if crisp and 1 if uniform."""
+    out = sweep.buffer()
+    sweep.add(_entropy, shares, 1 / math.log2(max(len(shares), 2)), out)
+    return out
+
+
+def second_lowest(sweep: Sweep, cost: np.ndarray) -> np.ndarray:
+    """Each row's cost in its second cheapest cluster."""
+    out = sweep.buffer()
+    sweep.add(_second_lowest, cost, out)
+    return out
+
+
+class Nearest(NamedTuple):
+    """Each row's cheapest cluster (the first, on a tie) and its cost there."""
+
+    labels: np.ndarray
+    cost: np.ndarray
+
+
+def nearest(sweep: Sweep, cost: np.ndarray) -> Nearest:
+    """The crisp rule."""
+    result = Nearest(np.empty((1, sweep.width), np.int32), sweep.buffer())
+    sweep.add(_nearest, cost, *result)
+    return result
+
+
+def memberships(sweep: Sweep, cost: np.ndarray, m: float) -> np.ndarray:
+    """The fuzzy rule's memberships u; one-hot for `m == 1`."""
+    out = sweep.buffer(len(cost))
+    if m == 1:
+        sweep.add(_one_hot, nearest(sweep, cost).labels, out)
+        return out
+    norm = sweep.buffer()
+    sweep.add(_ratios, cost, as_exponent(1 / (m - 1)), None, out, sweep.buffer(), norm)
+    sweep.add(multiply, out, norm, out)
+    return out
+
+
+def fuzzy_pull(
+    sweep: Sweep, cost: np.ndarray, m: float, weights: np.ndarray, *, keep_cost: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
+    """`weights * u**m`, in place of `cost` unless `keep_cost`, and the objective's running sum."""
+    pull = sweep.buffer(len(cost)) if keep_cost else cost
+    lowest, norm, objective = sweep.buffer(), sweep.buffer(), np.zeros(1)
+    sweep.add(_ratios, cost, as_exponent(1 / (m - 1)), True, pull, lowest, norm)
+    sweep.add(_raise_norm, lowest, weights, as_exponent(m - 1), norm, objective)
+    sweep.add(multiply, pull, norm, pull)
+    return pull, objective

@@ -1,0 +1,171 @@
+"""One walk over a block of rows: it loads and cleans each tile, then runs the steps added to it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from dfuzzy.kernels import gaps, layout
+from dfuzzy.kernels.program import Program, step
+from dfuzzy.kernels.simd import VECTOR_BYTES, Array, lanes, load, store, where
+
+WEIGHT = "sample_weight"
+
+# Steps take two vectors at a time. An odd number of such pairs keeps the lines of a tile from
+# competing for the same sets of the cache.
+_PAIRS_PER_TILE = 15
+
+
+@dataclass(frozen=True)
+class Block:
+    """Rows as they are stored, in any numeric dtype and memory order. Never written to."""
+
+    values: np.ndarray  # (rows, features)
+    columns: Mapping[str, np.ndarray] = field(default_factory=dict)  # (rows,) each, as weights
+    # Rows come in runs of equal length; these are the runs' positions in the whole input.
+    run_starts: np.ndarray = field(default_factory=lambda: np.zeros(1, np.int64))
+
+    @property
+    def run_length(self) -> int:
+        """How many rows make a run."""
+        return max(1, len(self.values) // len(self.run_starts))
+
+    def take(self, rows: np.ndarray | slice) -> "Block":
+        """The rows with these indices, numbered afresh."""
+        # `take` is the quicker, but it would first copy an array that is not contiguous.
+        if isinstance(rows, np.ndarray) and self.values.flags.c_contiguous:
+            values = self.values.take(rows, axis=0)
+        else:
+            values = self.values[rows]
+        return Block(values, {name: x[rows] for name, x in self.columns.items()})
+
+    def positions(self, rows: np.ndarray) -> np.ndarray:
+        """Where the given rows stand in the whole input."""
+        run, offset = np.divmod(rows, self.run_length)
+        return np.asarray(self.run_starts[run] + offset)
+
+
+@dataclass(frozen=True)
+class Preparation:
+    """How stored values become the numbers that a model sees."""
+
+    dtype: np.dtype  # float32 or float64
+    shift: np.ndarray  # a model sees (x - shift) * factor
+    factor: np.ndarray
+    nodata: np.ndarray | None = None  # (any, features): values that mean a gap
+    by_row: bool = False  # z-score each row first
+    partial: bool = False  # keep rows with gaps
+    has_gaps: bool = True  # False once the rows are known to be complete and finite
+
+
+@step
+def _keep_valid(valid: Array, column: Array) -> None:
+    for r in range(0, valid.shape[1], lanes(valid)):
+        store(column, 0, r, where(load(valid, 0, r) > 0, load(column, 0, r), 0))
+
+
+class Sweep(Program):
+    """A program over a block, whose first steps fill these buffers for each tile.
+
+    `values`: (features, width), prepared, and 0 in gaps.
+    `valid`: (1, width), 1 for a usable row and 0 for a skipped row or padding.
+    `weights`: (1, width), the sample weights, and 0 where `valid` is.
+    `presence`: (features, width) weights of partial distances, or None if gaps are skipped.
+    """
+
+    def __init__(self, block: Block, preparation: Preparation) -> None:
+        n_rows, n_features = block.values.shape
+        self.block = block
+        self.dtype = preparation.dtype
+        pair = 2 * VECTOR_BYTES // self.dtype.itemsize
+        super().__init__(n_rows, pair * min(_PAIRS_PER_TILE, n_rows // pair + 1))
+        self.values = self.buffer(n_features)
+        self.valid = self.buffer()
+        self.presence: np.ndarray | None = None
+        self._infinite = np.zeros(n_features, np.bool_)
+        self._load_values(preparation)
+        # For prefetching: the address of the second tile, and the steps in bytes from there
+        # to a later row and to the next feature's share of a pair of vectors.
+        row_step, feature_step = block.values.strides
+        if feature_step < row_step:
+            feature_step *= pair
+        second_tile = block.values.ctypes.data + self.width * row_step
+        self.ahead = np.array([second_tile, row_step, feature_step], np.int64)
+        self.weights = self.column(WEIGHT) if WEIGHT in block.columns else self.valid
+
+    def buffer(self, lines: int = 1) -> np.ndarray:
+        """Scratch space for `lines` numbers per row of a tile, aligned for vectors."""
+        size = lines * self.width * self.dtype.itemsize
+        raw = np.empty(size + 64, np.uint8)
+        return np.ndarray((lines, self.width), self.dtype, raw, -raw.ctypes.data % 64)
+
+    def constant(self, array: Any) -> np.ndarray:
+        """`array` in the form that steps take; the array itself if it has that form."""
+        ready = np.ascontiguousarray(array, self.dtype)
+        return ready if ready.flags.writeable else ready.copy()
+
+    def column(self, name: str) -> np.ndarray:
+        """A buffer with one of the block's columns, and 0 in skipped rows."""
+        out = self.buffer()
+        self._read(self.block.columns[name][:, None], self._identity(1), out)
+        self.add(_keep_valid, self.valid, out)
+        return out
+
+    def collect(
+        self, buffer: np.ndarray, out: np.ndarray | None = None, valid: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Keep a buffer for every row, as (lines, rows). Skipped rows get NaN, or -1 in labels."""
+        if out is None:
+            out = np.empty((len(buffer), self.n_rows), buffer.dtype)
+        blank = -1.0 if out.dtype.kind == "i" else np.nan
+        valid = self.valid if valid is None else valid
+        self.add(layout.write_columns, buffer, valid, blank, self.span, out)
+        return out
+
+    def run(self) -> None:
+        """Run every step on every tile."""
+        super().run()
+        if self._infinite.any():
+            raise ValueError(
+                f"X contains infinity, in feature {self._infinite.argmax()} (counting from 0); "
+                "replace it with a number, or with NaN to mark it as missing"
+            )
+
+    def _identity(self, n_features: int) -> np.ndarray:
+        affine = np.zeros((2, n_features), self.dtype)
+        affine[1] = 1
+        return affine
+
+    def _load_values(self, how: Preparation) -> None:
+        affine = np.array([how.shift, how.factor], self.dtype)
+        nodata = how.nodata if how.has_gaps else None
+        needs_raw = nodata is not None or how.by_row
+        first = self._identity(len(self.values)) if needs_raw else affine
+        self._read(self.block.values, first, self.values)
+        if nodata is not None:
+            self.add(gaps.blank_nodata, self.constant(nodata), self.values)
+        if how.by_row:
+            self.add(gaps.standardize_rows, self.values)
+        if needs_raw:
+            self.add(layout.rescale, affine, self.values)
+        self.add(layout.mark_rows, self.span, self.valid)
+        if how.has_gaps and how.partial:
+            self.presence = self.buffer(len(self.values))
+            self.add(gaps.keep_incomplete, self.values, self.valid, self._infinite, self.presence)
+        elif how.has_gaps:
+            self.add(gaps.drop_incomplete, self.values, self.valid, self._infinite)
+
+    def _read(self, rows: np.ndarray, affine: np.ndarray, tile: np.ndarray) -> None:
+        if rows.dtype.kind == "b":
+            rows = rows.view(np.uint8)
+        elif not rows.dtype.isnative or rows.dtype.char in "eg":  # types that numba lacks
+            rows = rows.astype(self.dtype)
+        by_column = rows.strides[0] == rows.itemsize
+        by_row = rows.strides[1] == rows.itemsize <= rows.strides[0] // rows.shape[1]
+        rows = rows.view() if by_column or by_row else np.array(rows, order="C")
+        rows.flags.writeable = False  # one compiled form serves both kinds of array
+        if rows.strides[0] == rows.itemsize:
+            self.add(layout.read_columns, rows.T, self.span, affine, tile)
+        else:
+            self.add(layout.read_rows, rows, rows.T, self.span, affine, tile)
