@@ -1,0 +1,53 @@
+"""Like in, like out: giving per-row results the shape and labels of their input."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+CLUSTER = "cluster"
+
+
+@dataclass(frozen=True)
+class Frame:
+    """The surroundings of an unlabelled array's rows.
+
+    Results arrive as (*samples) or (clusters, *samples).
+    """
+
+    dims: tuple[Hashable, ...]  # of the samples
+    cluster_axis: int  # where the features were
+    attrs: Mapping[str, Any] = field(default_factory=dict)  # for each result, as a grid mapping
+
+    def wrap(self, result: Any, name: str) -> Any:
+        """A result as the caller expects it."""
+        if result.ndim == len(self.dims) or self.cluster_axis == 0:
+            return result
+        return result.T if result.ndim == 2 else np.moveaxis(result, 0, self.cluster_axis)
+
+    def coordinates(self, table: Any) -> Mapping[Hashable, Any]:
+        """What identifies the rows of `table` in a stored result."""
+        return {}
+
+
+@dataclass(frozen=True, kw_only=True)
+class LabelledFrame(Frame):
+    """The surroundings of xarray data."""
+
+    coords: Mapping[Hashable, Any]
+
+    def wrap(self, result: Any, name: str) -> Any:
+        """A result as a DataArray."""
+        import xarray as xr
+
+        dims, clusters = list(self.dims), {}
+        if result.ndim > len(dims):
+            dims.insert(self.cluster_axis, CLUSTER)
+            clusters[CLUSTER] = np.arange(len(result))
+        wrapped = xr.DataArray(super().wrap(result, name), clusters, dims, name, self.attrs)
+        return wrapped.assign_coords(self.coords)
+
+    def coordinates(self, table: Any) -> Mapping[Hashable, Any]:
+        """The input's coordinates, less those along its features."""
+        return self.coords

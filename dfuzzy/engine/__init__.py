@@ -1,0 +1,1 @@
+"""Passes over blocks, memory, seeding and the one solver loop. It knows no particular model."""

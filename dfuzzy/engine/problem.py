@@ -1,0 +1,183 @@
+"""What a model is given to fit with: the data's statistics, its samples, seeds and the solver."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from dfuzzy.engine.jobs import Procedure, drive
+from dfuzzy.engine.opening import Survey
+from dfuzzy.engine.rehearsal import Rehearsal
+from dfuzzy.engine.rule import Iteration, Rule
+from dfuzzy.engine.sampling import FarDraw
+from dfuzzy.engine.scaling import Scaling
+from dfuzzy.engine.seeding import Seeder, first_lowest
+from dfuzzy.engine.solver import Solution, Stopping, as_point, iterate
+from dfuzzy.engine.steppers import Anderson, Corrected, Point, Stepper
+from dfuzzy.kernels.sweep import Preparation
+
+_FAR_ROWS = 2048
+_REHEARSAL_STEPS = 300
+_ROUGH = 2e-2  # a tolerance that tells local minima apart
+
+
+@dataclass(frozen=True)
+class Effort:
+    """How the solver is to run."""
+
+    max_iter: int
+    tol: float
+    accelerate: bool
+
+
+class Problem:
+    """One model's view of the data. Nothing here makes a pass except by yielding its jobs."""
+
+    def __init__(
+        self,
+        survey: Survey,
+        scaling: Scaling,
+        preparation: Preparation,
+        context: str | None,
+        n_clusters: int,
+        seed: int,
+    ) -> None:
+        self.scaling, self.context, self.n_clusters, self.seed = scaling, context, n_clusters, seed
+        self.weight = survey.weight
+        self.mean = scaling.to_scaled(survey.mean)
+        self.variance = survey.variance / scaling.divisor**2
+        self.scale = float(np.sqrt(self.variance.mean())) or 1.0
+        self.sample = Rehearsal(survey.samples[context], preparation, context)
+        self.is_small = self.sample.sample.is_complete  # the sample is all of the data
+        self.n_rows = survey.n_samples
+        self._precision = float(np.finfo(preparation.dtype).eps)
+
+    def rng(self, *purpose: int) -> np.random.Generator:
+        """A generator of its own for each purpose, so that none disturbs another."""
+        return np.random.default_rng([self.seed, *purpose])
+
+    @cached_property
+    def core(self) -> Rehearsal:
+        """A few thousand rows of the sample, which favour those far from the mean."""
+        size = max(4096, 64 * self.n_clusters, min(self.n_rows // 256, 16384))
+        typical = float(self.variance.sum()) or 1.0
+        favour = FarDraw(
+            size, self.seed + 1, self.context, centers=self.mean[None], limit=typical, near=typical
+        )
+        return self.sample.redrawn(favour)
+
+    @cached_property
+    def seeder(self) -> Seeder:
+        """k-means on the core; on its complete rows alone, if there are enough."""
+        points, weights, observed = self.core.points, self.core.weights, self.core.observed
+        if observed is not None:
+            whole = observed.all(axis=1)
+            if len(np.unique(points[whole], axis=0)) >= max(20 * self.n_clusters, len(points) / 10):
+                points, weights = points[whole], weights[whole]
+            else:
+                weights = weights * observed.mean(axis=1) ** 2
+        return Seeder(points, weights, self.n_clusters)
+
+    def seeds(self, method: str, restart: int = 0) -> Procedure[list[np.ndarray]]:
+        """Starting centres by one of the methods that `init` names: the best set, then rivals."""
+        rng, n_found = self.rng(restart), 0
+        while True:
+            centers = (self.seeder.at_random if method == "random" else self.seeder.plus_plus)(rng)
+            if len(centers) == self.n_clusters:
+                return self.seeder.search(centers, rng) if method == "auto" else [centers]
+            # The sample has too few distinct rows, but the data may have more.
+            draw = self._far_draw(centers, 0.0)
+            (drawn,) = yield [draw]
+            far = Rehearsal(draw.sample(drawn), self.sample.preparation, self.context)
+            if not len(far.sample) or len(centers) <= n_found:
+                raise ValueError(
+                    f"n_clusters={self.n_clusters} needs as many distinct rows of positive "
+                    f"weight, but there are {len(centers)} (n_samples={self.n_rows}); "
+                    "ask for fewer clusters"
+                )
+            self._absorb(far, centers, 0.0)
+            n_found = len(centers)
+
+    def trimmed_seeds(self) -> list[np.ndarray]:
+        """Seeds that ignore the outermost tenth of the data, for models that resist outliers."""
+        points, weights = self.seeder.points, self.seeder.weights
+        middle = np.quantile(points, 0.5, axis=0, weights=weights, method="inverted_cdf")
+        distance = ((points - middle) ** 2).sum(axis=1)
+        inner = distance <= np.quantile(distance, 0.9, weights=weights, method="inverted_cdf")
+        seeder, rng = Seeder(points[inner], weights[inner], self.n_clusters), self.rng(0, 1)
+        centers = seeder.plus_plus(rng)
+        return seeder.search(centers, rng)[:1] if len(centers) == self.n_clusters else []
+
+    def best_start(self, rule: Rule, starts: list[np.ndarray]) -> np.ndarray:
+        """The start that leads to the lowest objective under `rule`, advanced on the way."""
+        if len(starts) == 1:
+            return starts[0]
+        rule = replace(rule, context=self.context)
+        states = [self.rehearse(rule, start, _ROUGH).state for start in starts]
+        # The core is too small to rank close rivals.
+        points = [self.sample.evaluate(rule, state) for state in states]
+        scores = [point.objective - 2 * point.gain for point in points]
+        return points[first_lowest(np.array(scores))].mapped
+
+    def rehearse(
+        self, rule: Rule, state: np.ndarray, tol: float = 3e-3, on: Rehearsal | None = None
+    ) -> Solution:
+        """Converge on a sample, which costs no pass: the core, unless another is given."""
+        on = on or self.core
+        stopping = Stopping(_REHEARSAL_STEPS, tol * self.scale, tol / 100, self._precision)
+        rule = replace(rule, context=self.context)
+        return drive(iterate(rule, state, Anderson(), stopping, self.core.refill), on.run)
+
+    def solve(
+        self, rule: Rule, state: np.ndarray, effort: Effort, scout: bool = False
+    ) -> Procedure[Solution]:
+        """Take a state to a fixed point of all the rows.
+
+        With `scout`, the first pass also looks for distant groups that the sample missed.
+        """
+        rule = replace(rule, context=self.context)
+        rehearsed = effort.accelerate and not self.is_small
+        start: np.ndarray | Point = state
+        stepper = Anderson() if effort.accelerate else Stepper()
+        if rehearsed:
+            start = state = self._rehearse_in_stages(rule, state)
+            if scout and self.n_clusters > 1:
+                start = yield from self._scout(rule, state)
+            if rule.is_smooth:
+                stepper = Corrected(partial(self.sample.evaluate, rule), effort.tol * self.scale)
+        gain = effort.tol if rehearsed else effort.tol**2
+        stopping = Stopping(effort.max_iter, effort.tol * self.scale, gain, self._precision)
+        return (yield from iterate(rule, start, stepper, stopping, self.core.refill))
+
+    def _rehearse_in_stages(self, rule: Rule, state: np.ndarray) -> np.ndarray:
+        return self.rehearse(rule, self.rehearse(rule, state).state, 2e-3, self.sample).state
+
+    def _scout(self, rule: Rule, state: np.ndarray) -> Procedure[np.ndarray | Point]:
+        """The first pass's point; or a better start, if the rows served worst call for one."""
+        cost, weights = self.core.nearest(state)[1], self.core.weights
+        limit = float(np.quantile(cost, 0.995, weights=weights, method="inverted_cdf"))
+        draw = self._far_draw(state, limit)
+        sums, drawn = yield [Iteration(rule, state), draw]
+        far = Rehearsal(draw.sample(drawn), self.sample.preparation, self.context)
+        if len(far.sample):
+            surprise = far.weights @ far.nearest(state)[1] - weights @ (cost * (cost > limit))
+            if surprise > self.seeder.removal_costs(state).min() / 4:
+                self._absorb(far, state, limit)
+                moved = self.seeder.search(state, self.rng(0, 2))[0]
+                if self.seeder.lloyd(moved)[1] < 0.99 * self.seeder.lloyd(state)[1]:
+                    return self._rehearse_in_stages(rule, moved)
+        return as_point(rule, sums)
+
+    def _far_draw(self, centers: np.ndarray, limit: float) -> FarDraw:
+        size = max(_FAR_ROWS, 4 * self.n_clusters)
+        return FarDraw(size, self.seed + 2, self.context, centers=centers, limit=limit)
+
+    def _absorb(self, far: Rehearsal, centers: np.ndarray, limit: float) -> None:
+        """Let `far` stand for the rows beyond `limit` in both samples."""
+
+        def joined(rehearsal: Rehearsal) -> Rehearsal:
+            near = rehearsal.sample.take(np.flatnonzero(rehearsal.nearest(centers)[1] <= limit))
+            return Rehearsal(near.overlaid(far.sample), rehearsal.preparation, self.context)
+
+        self.core, self.sample = joined(self.core), joined(self.sample)
+        del self.seeder

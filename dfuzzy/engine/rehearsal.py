@@ -1,0 +1,82 @@
+"""A sample held in memory, on which work is rehearsed before it costs a pass."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from dfuzzy.engine.jobs import Job, Sums
+from dfuzzy.engine.rule import Iteration, Rule
+from dfuzzy.engine.sampling import Draw, Sample
+from dfuzzy.engine.solver import as_point
+from dfuzzy.engine.steppers import Point
+from dfuzzy.engine.threads import run_in_memory
+from dfuzzy.kernels import costs, rules
+from dfuzzy.kernels.sweep import Preparation, Sweep
+
+
+class Rehearsal:
+    """A sample with the preparation that puts it in a model's units."""
+
+    def __init__(self, sample: Sample, preparation: Preparation, context: str | None) -> None:
+        self.sample, self.preparation, self.context = sample, preparation, context
+
+    def run(self, jobs: Sequence[Job]) -> list[Sums]:
+        """One sweep over the sample."""
+        return run_in_memory(self.sample.block, self.preparation, jobs)
+
+    def evaluate(self, rule: Rule, state: np.ndarray) -> Point:
+        """One iteration on the sample."""
+        return as_point(rule, self.run([Iteration(rule, state)])[0])
+
+    def redrawn(self, draw: Draw) -> "Rehearsal":
+        """A smaller sample of this one."""
+        if len(self.sample) <= draw.size:
+            return self
+        (drawn,) = self.run([draw])
+        drawn["position"] = self.sample.positions[drawn["position"]]
+        return Rehearsal(draw.sample(drawn), self.preparation, self.context)
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        """What each row counts for. A context counts as it does at m = 2."""
+        weights, context = self.sample.weights, self.context
+        return weights * self.sample.block.columns[context] ** 2 if context else weights
+
+    @cached_property
+    def _scaled(self) -> tuple[np.ndarray, np.ndarray | None]:
+        sweep = Sweep(self.sample.block, self.preparation)
+        values = sweep.collect(sweep.values)
+        presence = None if sweep.presence is None else sweep.collect(sweep.presence)
+        sweep.run()
+        return values.T, None if presence is None else presence.T > 0
+
+    @property
+    def points(self) -> np.ndarray:
+        """The rows in scaled units, with gaps at about their feature's mean."""
+        return self._scaled[0]
+
+    @property
+    def observed(self) -> np.ndarray | None:
+        """Which values of `points` are real, if some are not."""
+        return self._scaled[1]
+
+    def nearest(self, centers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's nearest centre, and its squared Euclidean distance from it."""
+        sweep = Sweep(self.sample.block, self.preparation)
+        labels, cost = map(
+            sweep.collect, rules.nearest(sweep, costs.squared_distances(sweep, centers))
+        )
+        sweep.run()
+        return labels[0], cost[0]
+
+    def refill(self, state: np.ndarray, empty: np.ndarray) -> np.ndarray | None:
+        """Move empty clusters to the rows that are served worst; None if all are served exactly."""
+        width = self.points.shape[1]
+        state, placed = state.copy(), ~empty
+        for cluster in np.flatnonzero(empty):
+            cost = self.nearest(state[placed, :width])[1] if placed.any() else 1.0
+            regret = self.weights * cost
+            if regret.max() > 0:
+                state[cluster, :width], placed[cluster] = self.points[regret.argmax()], True
+        return state if (placed & empty).any() else None

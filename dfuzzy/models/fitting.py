@@ -1,0 +1,153 @@
+"""The course of a fit, for one model or several that share their passes."""
+
+import hashlib
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from dfuzzy.data.table import Table
+from dfuzzy.engine.checkpoint import Checkpoint
+from dfuzzy.engine.jobs import Job, Sums, drive, together
+from dfuzzy.engine.opening import Survey, open_table, sample_size
+from dfuzzy.engine.passes import Passes
+from dfuzzy.engine.problem import Problem
+from dfuzzy.engine.rule import Assessment
+from dfuzzy.engine.scaling import fit_scaling
+from dfuzzy.engine.solver import Solution
+from dfuzzy.engine.summary import Summary
+from dfuzzy.kernels.sweep import Preparation
+from dfuzzy.models import checks
+from dfuzzy.models.ordering import standard_order
+from dfuzzy.models.saving import stored_parameters
+
+if TYPE_CHECKING:
+    from dfuzzy.models.base import Model
+
+
+def fit_together(
+    models: Sequence["Model"],
+    X: Any,
+    sample_weight: Any,
+    aligned: Mapping[str, Any],
+    *,
+    contexts: Sequence[str] | None = None,
+    summarize: bool = False,
+) -> list[Sums]:
+    """Fit models that read X alike, as the first one does, in shared passes.
+
+    `contexts` names each model's own entry of `aligned`. With `summarize`, the last pass also
+    takes each model's `Summary`; those are returned, and the models' doubts are kept in
+    `_fit_doubts` and not warned of.
+    """
+    lead = models[0]
+    for model in models:
+        model._check_parameters()
+    seed, checkpoint = _seed(lead.random_state), None
+    if lead.checkpoint is not None:
+        checkpoint = Checkpoint(lead.checkpoint, [_identity(model) for model in models], seed)
+        seed = checkpoint.seed
+    table = lead._read(X, aligned, sample_weight)
+    table = replace(table, columns={**table.columns, **lead._start_columns(table)})
+    shared = "context" if "context" in table.columns else None
+    own: list[str | None] = list(contexts) if contexts else [shared] * len(models)
+
+    with Passes(table, lead.verbose) as passes:
+        most = max(model._expected_clusters() for model in models)
+        size, raw = sample_size(table.n_rows, table.width, most), lead._raw_preparation(table)
+        survey = open_table(table, passes, raw, size, seed, list(dict.fromkeys(own)))
+        if checkpoint:
+            checkpoint.match(survey)
+        preparation = _prepare(models, table, survey)
+        scaling = lead._scaling.widened(table.width)
+        problems = [
+            Problem(survey, scaling, preparation, context, model._expected_clusters(), seed)
+            for model, context in zip(models, own, strict=True)
+        ]
+
+        # Small lazy data has all come here as the sample, and need not trouble a scheduler again.
+        is_here = table.is_lazy and problems[0].is_small and len(survey.samples) == 1
+        copy = problems[0].sample.sample.block if is_here else None
+
+        def run(jobs: list[Job]) -> list[Sums]:
+            results = checkpoint.replay(jobs) if checkpoint else None
+            if results is None:
+                results = passes.run(preparation, jobs, copy)
+                if checkpoint:
+                    checkpoint.record(jobs, results)
+            return results
+
+        fits = list(zip(models, problems, strict=True))
+        solutions = drive(together([model._solve(problem) for model, problem in fits]), run)
+        closing: list[Job] = []
+        for (model, problem), solution in zip(fits, solutions, strict=True):
+            _adopt(model, solution, problem, survey)
+            rule, state = replace(model._rule(), context=problem.context), model._state()
+            closing.append(Assessment(rule, state, keep_labels=not (table.is_lazy or summarize)))
+            closing += [Summary(rule, state)] if summarize else []
+        results = passes.run(preparation, closing)
+
+    for (model, problem), sums in zip(fits, results[:: 1 + summarize], strict=True):
+        _finish(model, problem, table, sums, passes.count)
+        doubts = model._doubts(problem)
+        if summarize:
+            model._fit_doubts = doubts
+        for doubt in () if summarize else doubts:
+            warnings.warn(doubt, ConvergenceWarning, stacklevel=3)
+    return results[1::2] if summarize else []
+
+
+def _seed(random_state: Any) -> int:
+    """The one number that all of a fit's randomness comes from."""
+    if isinstance(random_state, np.random.RandomState):
+        return int(random_state.randint(2**31))
+    is_seed = isinstance(random_state, Integral) and int(random_state) >= 0
+    usable = is_seed or isinstance(random_state, np.random.Generator | None)
+    checks.require("random_state", random_state, usable, "a whole number from 0, or a generator")
+    return int(np.random.default_rng(random_state).integers(2**62))
+
+
+def _identity(model: "Model") -> dict[str, Any]:
+    """What a checkpoint must agree on."""
+    identity = {"model": type(model).__name__, **stored_parameters(model)}
+    if not isinstance(start := getattr(model, "init", ""), str):
+        identity["init"] = hashlib.sha256(np.ascontiguousarray(start, "<f8").data).hexdigest()
+    del identity["verbose"]
+    return identity
+
+
+def _prepare(models: Sequence["Model"], table: Table, survey: Survey) -> Preparation:
+    lead = models[0]
+    scaling = fit_scaling(survey, lead.scale, table.schema.n_features, table.nodata)
+    for model in models:
+        model._set_features(table.schema, scaling)
+    wide = scaling.widened(table.width)
+    reach = np.abs(wide.to_scaled(survey.reach)).max()
+    spread = (np.sqrt(survey.variance) / wide.divisor).max()
+    preparation = lead._preparation(table, reach, spread, survey.weight / survey.n_samples)
+    return replace(preparation, has_gaps=survey.has_gaps)
+
+
+def _adopt(model: "Model", solution: Solution, problem: Problem, survey: Survey) -> None:
+    model._adopt(solution, problem)
+    if not model._keeps_order():
+        model._reorder(standard_order(solution.state[:, : model.n_features_in_]))
+    model.history_ = np.array(solution.history)
+    model.n_iter_, model.converged_ = len(solution.history), bool(solution.converged)
+    model.n_samples_, model.n_skipped_ = survey.n_samples, survey.n_skipped
+
+
+def _finish(model: "Model", problem: Problem, table: Table, sums: Sums, n_passes: int) -> None:
+    model.n_passes_, model.cluster_sizes_ = n_passes, sums["sizes"]
+    model.objective_ = float(sums["objective"].sum()) + model._rule().penalty(model._state())
+    if "labels" in sums:
+        model.labels_ = table.frame.wrap(sums["labels"].reshape(table.sample_shape), "label")
+    elif table.is_lazy:
+        columns = {"context": table.columns[problem.context]} if problem.context else {}
+        table = replace(table, columns=columns)
+        labels = model._predictor(table, ["label"]).layers(table)["label"]
+        model.labels_ = table.frame.wrap(labels, "label")

@@ -1,0 +1,68 @@
+"""Models with a fuzzifier m: choosing it, and saying when it was too high."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dfuzzy.engine.problem import Problem
+from dfuzzy.engine.solver import Solution
+from dfuzzy.kernels import rules, sums
+from dfuzzy.kernels.sweep import Sweep
+from dfuzzy.models import checks, collapse
+from dfuzzy.models.prototype import PrototypeModel
+
+_UNIFORM = 0.01  # of the modified partition coefficient
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class FuzzyModel(PrototypeModel):
+    """A model whose memberships follow the fuzzy rule."""
+
+    m: float | str = "auto"
+
+    def _fuzzifier(self, problem: Problem, seeds: np.ndarray) -> tuple[float, np.ndarray]:
+        if self.m == "schwaemmle":
+            return collapse.schwaemmle_jensen(problem.n_rows, self.n_features_in_), seeds
+        if self.m != "auto":
+            return float(self.m), seeds
+        is_crisp = self._scouts
+        crisp = seeds if is_crisp else problem.seeder.search(seeds, problem.rng(0, 3))[0]
+        m, centers = collapse.safe_fuzzifier(problem, crisp)
+        return m, centers if is_crisp and self.accelerate else seeds
+
+    def _adopt(self, solution: Solution, problem: Problem) -> None:
+        super()._adopt(solution, problem)
+        self.m_ = solution.rule.m
+
+    def _doubts(self, problem: Problem) -> list[str]:
+        doubts = super()._doubts(problem)
+        if self.n_clusters == 1:
+            return doubts
+        if pairs := collapse.merged_pairs(problem, self._state()[:, : len(problem.mean)]):
+            listed = ", ".join(f"{i} and {j}" for i, j in pairs[:4]) + ", ..." * (len(pairs) > 4)
+            doubts.append(f"the centres of clusters {listed} merged: {self._remedy(problem)}")
+        elif self._crispness(problem) < _UNIFORM:
+            doubts.append(f"the memberships are nearly uniform: {self._remedy(problem)}")
+        return doubts
+
+    def _remedy(self, problem: Problem) -> str:
+        """Why the clusters are not distinct, and what to do."""
+        rng = problem.rng(0, 3)
+        crisp = problem.seeder.search(problem.seeder.plus_plus(rng), rng)[0]
+        m, _ = collapse.safe_fuzzifier(problem, crisp)
+        if m < self.m_:
+            return f'm={self.m_:.4g} is too high for this data; use m={m:.4g}, or m="auto"'
+        return "this model finds fewer groups from this start; try fewer clusters or another init"
+
+    def _crispness(self, problem: Problem) -> float:
+        """The sample's modified partition coefficient: 0 if uniform and 1 if crisp."""
+        sweep, rule = Sweep(problem.core.sample.block, problem.core.preparation), self._rule()
+        shares = rule.shares(sweep, rule.costs(sweep, self._state()))
+        squares = sums.dots(sweep, rules.product(sweep, shares, sweep.weights), shares)
+        sweep.run()
+        coefficient = squares.sum() / problem.core.sample.weights.sum()
+        return float((self.n_clusters * coefficient - 1) / (self.n_clusters - 1))
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        checks.above("m", self.m, 1, or_be=("auto", "schwaemmle"))

@@ -1,0 +1,75 @@
+"""k-means, in the batch form of Lloyd (1982)."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from dfuzzy.engine.jobs import Procedure, Sums
+from dfuzzy.engine.problem import Problem
+from dfuzzy.engine.rule import Rule
+from dfuzzy.engine.solver import Solution
+from dfuzzy.kernels import rules, sums
+from dfuzzy.kernels.sweep import Sweep
+from dfuzzy.models.prototype import PrototypeModel
+
+
+@dataclass(frozen=True, kw_only=True)
+class CrispRule(Rule):
+    """Each row pulls on its nearest centre alone, so its pull is just a label."""
+
+    m: float = 1.0
+
+    is_smooth = False
+
+    def pull(self, sweep: Sweep, cost: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        labels, lowest = rules.nearest(sweep, cost)
+        return labels, sums.dots(sweep, lowest, sweep.weights)
+
+    def sums(self, sweep: Sweep, state: np.ndarray, pull: np.ndarray) -> Sums:
+        def by_label(tile: np.ndarray) -> np.ndarray:
+            return sums.sums_by_label(sweep, pull, sweep.weights, tile, len(state))
+
+        if sweep.presence is None:
+            tallies = sums.tallies(sweep, pull, sweep.weights, len(state))
+            return {"moment": by_label(sweep.values), "tallies": tallies}
+        present = rules.product(sweep, sweep.values, sweep.presence)
+        return {"moment": by_label(present), "mass": by_label(sweep.presence)}
+
+    def masses(self, sums: Sums) -> np.ndarray:
+        return sums["mass"] if "mass" in sums else sums["tallies"].sum(axis=0)[:, None]
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class KMeans(PrototypeModel):
+    """k-means: minimises the sum of `weight * distance**2` to the nearest centre.
+
+    Parameters
+    ----------
+    n_clusters : int, default=8
+
+    docs/reference.md has the parameters, attributes and methods that all models share.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> round(KMeans(3, random_state=0).fit(load_iris().data).inertia_, 1)
+    78.9
+    """
+
+    _takes_gaps = True
+
+    @property
+    def inertia_(self) -> float:
+        """scikit-learn's name for `objective_`."""
+        return float(self.objective_)
+
+    def _descend(self, problem: Problem, centers: np.ndarray, m: float) -> Procedure[Solution]:
+        # From a given start, any short cut could end in another local minimum than Lloyd's.
+        effort = replace(self._effort, accelerate=self.accelerate and not self._keeps_order())
+        return problem.solve(CrispRule(), centers, effort, scout=self._scouts)
+
+    def _seed_rule(self, m: float) -> Rule:
+        return CrispRule()
+
+    def _rule(self) -> Rule:
+        return CrispRule()
