@@ -1,0 +1,3 @@
+# Worker processes on this machine. The scheduler and the dashboard listen on loopback only.
+kind: local
+n_workers: 2

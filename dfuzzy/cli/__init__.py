@@ -1,0 +1,1 @@
+"""The `dfuzzy` command: arguments, progress and messages. Heavy imports wait for a command."""

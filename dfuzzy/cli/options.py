@@ -1,0 +1,117 @@
+"""Options that several commands share, and the objects that they stand for."""
+
+import contextlib
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import click
+
+import dfuzzy
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+
+def group(*options: Decorator) -> Decorator:
+    """Several options as one decorator."""
+
+    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+def names(text: str) -> list[str | int]:
+    """Comma-separated names; numbers stand for axes or positions too."""
+    parts = [part.strip() for part in text.split(",") if part.strip()]
+    return [
+        int(part) if part.removeprefix("-").isdecimal() and str(int(part)) == part else part
+        for part in parts
+    ]
+
+
+def number_or_word(text: str) -> float | str:
+    """A number, or a word such as "auto" for the model to judge."""
+    try:
+        return float(text)
+    except ValueError:
+        return text
+
+
+reading = group(
+    click.option(
+        "--features", type=names, metavar="A,B", help="Variables, columns or bands to use."
+    ),
+    click.option(
+        "--feature-dims",
+        type=names,
+        metavar="A,B",
+        help='Dimensions (or axes) that are features; "" if each value is a sample.',
+    ),
+    click.option(
+        "--scale",
+        type=click.Choice(["standard", "robust", "row"]),
+        help="Put the features on one scale, or z-score each row.",
+    ),
+    click.option(
+        "--missing",
+        type=click.Choice(["skip", "partial"]),
+        help="Skip rows with gaps (the default), or cluster them by the values they have.",
+    ),
+    click.option("--nodata", type=float, help="A value that marks a gap."),
+    click.option("--weights", metavar="NAME", help="Variable or column with the rows' weights."),
+)
+
+solving = group(
+    click.option(
+        "--algorithm", type=click.Choice(list(dfuzzy.ALGORITHMS)), default="fcm", show_default=True
+    ),
+    click.option("--n-init", type=int, help="Restarts, which share their passes."),
+    click.option("--max-iter", type=int, help="The most iterations to make."),
+    click.option("--tol", type=float, help="Distance to the fixed point, in standard deviations."),
+    click.option("--seed", "--random-state", "random_state", default=0, show_default=True),
+    click.option("--checkpoint", metavar="FOLDER", help="Keep progress here, and resume from it."),
+)
+
+writing = group(
+    click.option(
+        "--memberships",
+        type=click.Choice(["float32", "float64", "uint8", "none"]),
+        default="float32",
+        show_default=True,
+        help="How to store memberships; uint8 packs them into a byte each.",
+    ),
+    click.option("--uncertainty", is_flag=True, help="Add a layer with each row's uncertainty."),
+    click.option("--overwrite", is_flag=True, help="Replace an existing output."),
+)
+
+running = group(
+    click.option(
+        "--run-on",
+        metavar="ADDRESS|FILE",
+        help="A Dask scheduler's address, or a cluster's YAML file. Default: local threads.",
+    ),
+    click.option("--quiet", is_flag=True, help="Show no progress."),
+)
+
+
+def make_model(algorithm: str, options: Mapping[str, Any]) -> Any:
+    """The model of an algorithm, with those of its options that were given."""
+    model = getattr(dfuzzy, dfuzzy.ALGORITHMS[algorithm])()
+    given = {name: value for name, value in options.items() if value is not None}
+    refuse_others(given, model.get_params(), algorithm)
+    return model.set_params(**given)
+
+
+def refuse_others(given: Mapping[str, Any], known: Any, algorithm: str) -> None:
+    """Refuse options that an algorithm would not use."""
+    for name in given:
+        if name not in known:
+            option = name.replace("n_clusters", "clusters").replace("_", "-")
+            raise ValueError(f"--{option} does not apply to {algorithm}; leave it out")
+
+
+def cluster(run_on: str | None) -> contextlib.AbstractContextManager[Any]:
+    """Where the work runs, for a `with` block."""
+    return dfuzzy.connect(run_on) if run_on else contextlib.nullcontext()

@@ -1,0 +1,121 @@
+"""What holds for every algorithm."""
+
+import pickle
+
+import dask.array as da
+import numpy as np
+import pytest
+import xarray as xr
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import dfuzzy
+from tests import plain
+
+
+def make(name):
+    model = getattr(dfuzzy, name)(random_state=0)
+    return model.set_params(n_clusters=3) if hasattr(model, "n_clusters") else model
+
+
+MODELS = [make(name) for name in dfuzzy.ALGORITHMS.values()]
+PROTOTYPE_MODELS = [model for model in MODELS if hasattr(model, "n_clusters")]
+every_model = pytest.mark.parametrize("model", MODELS, ids=lambda model: type(model).__name__)
+every_prototype_model = pytest.mark.parametrize(
+    "model", PROTOTYPE_MODELS, ids=lambda model: type(model).__name__
+)
+
+
+# No check is exempt. Their data is mostly noise, on which merged centres are a fair warning, and
+# some has four distinct rows, which is why the models have three clusters and not eight.
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@parametrize_with_checks(MODELS)
+def test_scikit_learns_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.fixture(scope="module")
+def blobs():
+    return plain.mixture(40_000, 3, 3, 0.15, seed=3)[0]
+
+
+@every_prototype_model
+def test_weights_equal_repeated_rows(model, blobs):
+    X, weights = blobs[:300], np.arange(300) % 4
+    model = plain.textbook(clone(model), X[:3] + 0.01, 5)
+    weighted = clone(model).fit(X, sample_weight=weights)
+    repeated = model.fit(X.repeat(weights, axis=0))
+    assert_allclose(weighted.cluster_centers_, repeated.cluster_centers_, rtol=1e-7)
+    assert weighted.objective_ == pytest.approx(repeated.objective_)
+
+
+@every_model
+def test_chunks_and_workers_change_nothing(model, blobs, client):
+    expected = clone(model).fit(blobs)
+    for X in (
+        da.from_array(blobs, chunks=(7_001, 2)),
+        xr.DataArray(blobs.T.reshape(3, 200, 200), dims=("band", "y", "x")).chunk(y=70, x=110),
+    ):
+        fitted = clone(model).fit(X)
+        assert_allclose(fitted.cluster_centers_, expected.cluster_centers_, atol=1e-6)
+        assert fitted.objective_ == pytest.approx(expected.objective_)
+        assert_array_equal(np.ravel(fitted.labels_), expected.labels_)
+
+
+@every_model
+def test_float32_tracks_float64(model, blobs):
+    single, double = clone(model).fit(blobs.astype("f")), clone(model).fit(blobs)
+    assert_allclose(single.cluster_centers_, double.cluster_centers_, atol=1e-3)
+
+
+@every_model
+def test_saving_loses_nothing(model, blobs, tmp_path):
+    X = blobs[:2000]
+    model = clone(model).set_params(scale="standard").fit(X)
+    model.save(tmp_path / "model.zarr")
+    model.to_zarr(X, tmp_path / "result.zarr", memberships="float64")
+    for loaded in (dfuzzy.load(tmp_path / name) for name in ("model.zarr", "result.zarr")):
+        assert loaded.get_params() == model.get_params()
+        assert vars(model).keys() - vars(loaded).keys() == {"labels_"}
+        assert_array_equal(loaded.history_, model.history_)
+        assert_array_equal(loaded.transform(X), model.transform(X))
+        assert_array_equal(loaded.predict(X), model.labels_)
+    result = xr.open_zarr(tmp_path / "result.zarr")
+    assert_array_equal(result.label, model.labels_)
+    for layer, method in (("membership", "predict_proba"), ("typicality", "predict_typicality")):
+        assert (layer in result) == hasattr(model, method)
+        if layer in result:
+            assert_array_equal(result[layer], getattr(model, method)(X))
+
+
+@every_model
+def test_skipped_rows_count_for_nothing(model, blobs):
+    X = blobs[:1000].copy()
+    X[-10:, 1], X[-20:-10, 0] = np.nan, -999
+    fitted, expected = clone(model).set_params(nodata=-999).fit(X), clone(model).fit(X[:-20])
+    assert_allclose(fitted.cluster_centers_, expected.cluster_centers_, atol=1e-6)
+    assert (fitted.n_samples_, fitted.n_skipped_) == (980, 20)
+    assert_array_equal(fitted.labels_, np.r_[expected.labels_, [-1] * 20])
+    assert np.isnan(fitted.transform(X)[-20:]).all()
+
+
+@every_model
+def test_renumbering_moves_everything(model, blobs):
+    X = blobs[:1000]
+    reference = clone(model).fit(X)
+    reference.cluster_centers_ = reference.cluster_centers_[[2, 0, 1]]
+    model = clone(model).fit(X)
+    distances = model.transform(X)
+    model.align_to(reference)
+    assert_array_equal(model.cluster_centers_, reference.cluster_centers_)
+    assert_allclose(model.transform(X), distances[:, [2, 0, 1]])
+    assert_array_equal(model.labels_, model.predict(X))
+    assert_array_equal(model.cluster_sizes_, np.bincount(model.labels_))
+
+
+@every_model
+def test_lazy_labels_are_not_pickled(model, blobs):
+    fitted = clone(model).fit(da.from_array(blobs[:1000]))
+    assert isinstance(fitted.labels_, da.Array)
+    assert not hasattr(pickle.loads(pickle.dumps(fitted)), "labels_")
