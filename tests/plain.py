@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import numpy as np
+from scipy.optimize import minimize
 from scipy.spatial.distance import cdist
 from sklearn.datasets import load_iris
 
@@ -80,3 +81,26 @@ def textbook(model, init, n_iter):
     return model.set_params(
         n_clusters=len(init), init=init, accelerate=False, tol=0, max_iter=n_iter
     )
+
+
+def with_outliers(seed=0):
+    """Three tight clusters with 8% more rows scattered to one side; and the clusters' means."""
+    rng = np.random.default_rng(seed)
+    truth = np.array([[0.0, 0], [5, 0], [0, 5]])
+    inliers = rng.normal(truth.repeat(300, axis=0), 0.5)
+    return np.r_[inliers, rng.uniform(3, 15, (80, 2))], truth
+
+
+def assert_nothing_lower(objective, start, allowance=1e-7):
+    """A general optimiser, started at a result, gains less than a relative `allowance`."""
+    at_start = objective(start)
+    for method in ("BFGS", "Powell"):
+        found = minimize(
+            lambda x: objective(x.reshape(start.shape)) / at_start,
+            start.ravel(),
+            method=method,
+            # Powell's line searches must stay in the basin.
+            bounds=np.c_[start.ravel() - 0.1, start.ravel() + 0.1] if method == "Powell" else None,
+            options={"maxiter": 20},
+        )
+        assert found.fun > 1 - allowance

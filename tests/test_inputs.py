@@ -192,7 +192,7 @@ def test_sums_do_not_drift():
         (da.zeros((5, 3), dtype=complex), None, "real numbers"),
         (ROWS * 1e200, None, "does not fit float64"),
         (ROWS, -np.ones(1200), "sample_weight must be finite and not negative"),
-        (ROWS, np.r_[np.nan, np.ones(1199)], "but 1 values do not"),
+        (ROWS, np.r_[np.nan, np.ones(1199)], "sample_weight must be finite"),
         (ROWS, np.zeros(1200), "sample_weight is zero"),
         (ROWS, np.ones(7), r"shape \(1200,\), got \(7,\)"),
         (CUBE, CUBE, "sample_weight varies along 'band'"),

@@ -133,7 +133,7 @@ class Table:
         return replace(self, values=self.values.rechunk(self.on_axes(grid, -1)), columns=columns)
 
     def beside(self, other: "Table") -> "Table":
-        """This table with the values of another, of the same samples, after its own."""
+        """This table with the values of another, of the same shape, after its own."""
         extra = np.moveaxis(other.values, other.feature_axis, self.feature_axis)
         if self.is_lazy:
             import dask.array as da
@@ -143,7 +143,9 @@ class Table:
             values = values.rechunk({self.feature_axis: -1})
         else:
             values = np.concatenate([self.values, np.asarray(extra)], self.feature_axis)
-        nodata = self.nodata
-        if nodata is not None:
-            nodata = np.pad(nodata, ((0, 0), (0, other.width)), constant_values=np.nan)
-        return replace(self, values=values, nodata=nodata)
+        declared = [table.nodata for table in (self, other) if table.nodata is not None]
+        nodata = np.full((max(map(len, declared), default=0), 2 * self.width), np.nan)
+        for table, half in zip((self, other), np.hsplit(nodata, 2), strict=True):
+            if table.nodata is not None:
+                half[: len(table.nodata)] = table.nodata
+        return replace(self, values=values, nodata=nodata if declared else None)

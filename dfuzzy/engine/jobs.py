@@ -16,6 +16,11 @@ Sums = dict[str, np.ndarray]
 class Job(ABC):
     """Something to compute from every block and reduce over them. It travels to the workers."""
 
+    @property
+    def scratch_lines(self) -> int:
+        """How many numbers its steps keep for each row, if that is many."""
+        return 0
+
     @abstractmethod
     def bind(self, sweep: Sweep) -> Sums:
         """Add steps to a sweep, and return the arrays that running it will fill."""
@@ -36,7 +41,7 @@ Procedure = Generator[list[Job], list[Sums], T]
 
 def run_jobs(block: Block, preparation: Preparation, jobs: Sequence[Job]) -> list[Sums]:
     """Run jobs on a block, in one sweep."""
-    sweep = Sweep(block, preparation)
+    sweep = Sweep(block, preparation, max(job.scratch_lines for job in jobs))
     bound = [job.bind(sweep) for job in jobs]
     sweep.run()
     return [job.finish(block, sums) for job, sums in zip(jobs, bound, strict=True)]

@@ -1,6 +1,5 @@
 """The opening pass: it validates the rows, gathers their statistics and draws the samples."""
 
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -11,10 +10,9 @@ from dfuzzy.engine.jobs import Job, Sums
 from dfuzzy.engine.passes import Passes
 from dfuzzy.engine.sampling import Draw, Sample, gather
 from dfuzzy.kernels import rules, sums, survey
-from dfuzzy.kernels.sweep import WEIGHT, Block, Preparation, Sweep
+from dfuzzy.kernels.sweep import Block, Preparation, Sweep
 
 _EXTREME = "extreme:"
-_OUTSIDE = "outside:"
 
 
 @dataclass(frozen=True)
@@ -50,9 +48,7 @@ class _Moments(Job):
         extremes = result["reach"], result["rows"]
         sweep.add(survey.track_extremes, sweep.values, weights, sweep.span, *extremes)
         for name in sweep.block.columns:
-            highest = sys.float_info.max if name == WEIGHT else 1.0
-            result[_OUTSIDE + name] = count = np.zeros(1)
-            sweep.add(survey.count_outside, sweep.column(name), highest, count)
+            sweep.column(name)  # which checks it
         return result
 
     def finish(self, block: Block, sums: Sums) -> Sums:
@@ -127,10 +123,6 @@ def open_table(
 
 
 def _validate(table: Table, found: Sums, n_samples: int) -> None:
-    for name in table.columns:
-        if count := int(found[_OUTSIDE + name][0]):
-            rule = "be finite and not negative" if name == WEIGHT else "lie between 0 and 1"
-            raise ValueError(f"{name.split('[')[0]} must {rule}, but {count:,} values do not")
     if not n_samples:
         raise ValueError(
             "every row has NaN or nodata in some feature; leave out the empty features, "

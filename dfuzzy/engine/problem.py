@@ -174,10 +174,6 @@ class Problem:
 
     def _absorb(self, far: Rehearsal, centers: np.ndarray, limit: float) -> None:
         """Let `far` stand for the rows beyond `limit` in both samples."""
-
-        def joined(rehearsal: Rehearsal) -> Rehearsal:
-            near = rehearsal.sample.take(np.flatnonzero(rehearsal.nearest(centers)[1] <= limit))
-            return Rehearsal(near.overlaid(far.sample), rehearsal.preparation, self.context)
-
-        self.core, self.sample = joined(self.core), joined(self.sample)
+        self.core = self.core.with_far_rows(far, centers, limit)
+        self.sample = self.sample.with_far_rows(far, centers, limit)
         del self.seeder

@@ -37,6 +37,15 @@ class Rehearsal:
         drawn["position"] = self.sample.positions[drawn["position"]]
         return Rehearsal(draw.sample(drawn), self.preparation, self.context)
 
+    def subset(self, kept: np.ndarray) -> "Rehearsal":
+        """The rows that a mask keeps."""
+        return Rehearsal(self.sample.take(np.flatnonzero(kept)), self.preparation, self.context)
+
+    def with_far_rows(self, far: "Rehearsal", centers: np.ndarray, limit: float) -> "Rehearsal":
+        """This sample, with `far` standing for the rows whose cost is above `limit`."""
+        near = self.subset(self.nearest(centers)[1] <= limit).sample
+        return Rehearsal(near.overlaid(far.sample), self.preparation, self.context)
+
     @cached_property
     def weights(self) -> np.ndarray:
         """What each row counts for. A context counts as it does at m = 2."""

@@ -51,12 +51,12 @@ class Rule:
         return np.asarray(np.divide(sums["moment"], mass, out=state.copy(), where=mass > 0))
 
     def penalty(self, state: np.ndarray) -> float:
-        """The part of the objective that belongs to no row."""
+        """A term that the solver adds to the objective, and that results leave out."""
         return 0.0
 
-    def exact(self) -> "Rule":
-        """The rule that results are reported with, if the fit uses a smoothed one."""
-        return self
+    def scratch_lines(self, state: np.ndarray) -> int:
+        """How many numbers `statistics` keeps for each row, if that is many."""
+        return 0
 
     def labels(self, sweep: Sweep, cost: np.ndarray) -> np.ndarray:
         """Each row's cluster."""
@@ -101,6 +101,10 @@ class Iteration(Job):
 
     rule: Rule
     state: np.ndarray
+
+    @property
+    def scratch_lines(self) -> int:
+        return self.rule.scratch_lines(self.state)
 
     def bind(self, sweep: Sweep) -> Sums:
         # The state comes back too, so that a result from a checkpoint says where it was taken.

@@ -21,11 +21,8 @@ class Seeder:
 
     def __init__(self, points: np.ndarray, weights: np.ndarray, n_clusters: int) -> None:
         self.points, self.weights, self.n_clusters = points, weights, n_clusters
-        n_features = points.shape[1]
         self._block = Block(np.asfortranarray(points), {WEIGHT: weights})
-        self._as_is = Preparation(
-            points.dtype, np.zeros(n_features), np.ones(n_features), has_gaps=False
-        )
+        self._as_is = Preparation.as_is(points.dtype, points.shape[1])
 
     def at_random(self, rng: np.random.Generator) -> np.ndarray:
         """Distinct rows, drawn by weight; fewer than `n_clusters` if there are no more."""

@@ -7,32 +7,23 @@ from dfuzzy.kernels.program import step
 from dfuzzy.kernels.simd import (
     Array,
     Vector,
+    element,
     filled,
     fma,
     lanes,
     load,
+    load2,
+    load4,
     prefetch,
-    repeat,
     sqrt,
     store,
 )
 from dfuzzy.kernels.sweep import Sweep
 
-Pair = tuple[Vector, Vector]
-
 
 @inlined
-def _add_squares(x: Pair, center: Vector, sums: Pair) -> Pair:
-    # Differences are taken directly: memberships divide by small distances, which the
-    # expansion into dot products would lose to cancellation.
-    first, second = x[0] - center, x[1] - center
-    return fma(first, first, sums[0]), fma(second, second, sums[1])
-
-
-@inlined
-def _store_pair(cost: Array, i: int, r: int, pair: Pair) -> None:
-    store(cost, i, r, pair[0])
-    store(cost, i, r + lanes(cost), pair[1])
+def _add_square(z: Vector, squares: Vector) -> Vector:
+    return fma(z, z, squares)
 
 
 @step
@@ -47,27 +38,29 @@ def _squared_distances(tile: Array, centers: Array, span: Array, ahead: Array, c
         for r in range(0, tile.shape[1], 2 * lanes(tile)):
             for j in range(i // 4 * share, min((i // 4 + 1) * share, tile.shape[0])):
                 prefetch(next_tile + r * row_step + j * feature_step)
-            a = b = c = d = (filled(tile, 0), filled(tile, 0))
+            a = b = c = d = filled(load2(tile, 0, r), 0)
+            # Differences are taken directly: memberships divide by small distances, which the
+            # expansion into dot products would lose to cancellation.
             for j in range(tile.shape[0]):
-                x = load(tile, j, r), load(tile, j, r + lanes(tile))
-                a = _add_squares(x, repeat(centers, i, j), a)
-                b = _add_squares(x, repeat(centers, i1, j), b)
-                c = _add_squares(x, repeat(centers, i2, j), c)
-                d = _add_squares(x, repeat(centers, i3, j), d)
-            _store_pair(cost, i, r, a)
-            _store_pair(cost, i1, r, b)
-            _store_pair(cost, i2, r, c)
-            _store_pair(cost, i3, r, d)
+                x = load2(tile, j, r)
+                a = _add_square(x - element(centers, i, j), a)
+                b = _add_square(x - element(centers, i1, j), b)
+                c = _add_square(x - element(centers, i2, j), c)
+                d = _add_square(x - element(centers, i3, j), d)
+            store(cost, i, r, a)
+            store(cost, i1, r, b)
+            store(cost, i2, r, c)
+            store(cost, i3, r, d)
 
 
 @step
 def _partial_distances(tile: Array, presence: Array, centers: Array, cost: Array) -> None:
     for i in range(centers.shape[0]):
-        for r in range(0, tile.shape[1], lanes(tile)):
-            squares = filled(tile, 0)
+        for r in range(0, tile.shape[1], 4 * lanes(tile)):
+            squares = filled(load4(tile, 0, r), 0)
             for j in range(tile.shape[0]):
-                z = load(tile, j, r) - repeat(centers, i, j)
-                squares = fma(z * load(presence, j, r), z, squares)
+                z = load4(tile, j, r) - element(centers, i, j)
+                squares = fma(z * load4(presence, j, r), z, squares)
             store(cost, i, r, squares)
 
 

@@ -7,11 +7,11 @@ from dfuzzy.kernels.program import step
 from dfuzzy.kernels.simd import (
     Array,
     any_lane,
+    element,
     filled,
     fma,
     lanes,
     load,
-    repeat,
     sqrt,
     store,
     where,
@@ -25,7 +25,7 @@ def blank_nodata(nodata: Array, tile: Array) -> None:
         for j in range(tile.shape[0]):
             for r in range(0, tile.shape[1], lanes(tile)):
                 x = load(tile, j, r)
-                store(tile, j, r, where(x == repeat(nodata, k, j), math.nan, x))
+                store(tile, j, r, where(x == element(nodata, k, j), math.nan, x))
 
 
 @inlined

@@ -7,12 +7,12 @@ the block's last row, values and weights are zero.
 from dfuzzy.kernels.jit import inlined
 from dfuzzy.kernels.program import step
 from dfuzzy.kernels.shuffles import load_as, load_four_columns
-from dfuzzy.kernels.simd import Array, Vector, lanes, load, repeat, store
+from dfuzzy.kernels.simd import Array, Vector, element, lanes, load, store
 
 
 @inlined
 def _put(tile: Array, j: int, r: int, x: Vector, affine: Array) -> None:
-    store(tile, j, r, (x - repeat(affine, 0, j)) * repeat(affine, 1, j))
+    store(tile, j, r, (x - element(affine, 0, j)) * element(affine, 1, j))
 
 
 @inlined

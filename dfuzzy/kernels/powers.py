@@ -140,3 +140,21 @@ def _power(x: Any, exponent: Any) -> Any:
     if isinstance(exponent, types.Integer):
         return by_squaring
     return lambda x, exponent: where(x > 0, exp2(log2(x) * exponent), 0)
+
+
+@operation
+def inverse_sqrt(builder: Any, x: Any) -> Any:
+    """`1 / sqrt(x)` for positive x, by Newton's method, which is quicker than the divider."""
+    form = _Format(x)
+    # Halving the bits halves the logarithm; the constant that restores the bias errs by 3.5%.
+    half_bits = builder.lshr(builder.bitcast(x, form.integers), _constant(form.integers, 1))
+    magic = 0x5F375A86 if _is_single(x) else 0x5FE6EB50C7B537A9
+    y = builder.bitcast(builder.sub(_constant(form.integers, magic), half_bits), x.type)
+    # Each round expands 1 / sqrt(1 - e), where e = 1 - x * y**2.
+    series = [1 / 2, 3 / 8, 5 / 16]
+    for terms in (2, 1) if _is_single(x) else (3, 2):
+        e = call_llvm(builder, "fmuladd", builder.fmul(builder.fneg(x), y), y, _constant(x.type, 1))
+        y = call_llvm(
+            builder, "fmuladd", builder.fmul(y, e), _horner(builder, e, series[:terms]), y
+        )
+    return y

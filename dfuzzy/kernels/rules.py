@@ -8,26 +8,23 @@ import numpy as np
 from dfuzzy.kernels.powers import Exponent, as_exponent, log2, power
 from dfuzzy.kernels.program import step
 from dfuzzy.kernels.shuffles import store_labels
-from dfuzzy.kernels.simd import Array, filled, fma, lanes, load, store, total, where
+from dfuzzy.kernels.simd import Array, filled, fma, lanes, load, load4, store, total, where
 from dfuzzy.kernels.sweep import Sweep
 
 
 @step
 def _nearest(cost: Array, labels: Array, lowest: Array) -> None:
-    for r in range(0, cost.shape[1], 2 * lanes(cost)):
-        s = r + lanes(cost)
-        low, other_low = load(cost, 0, r), load(cost, 0, s)
-        index = label = other_label = filled(cost, 0)
+    for r in range(0, cost.shape[1], 4 * lanes(cost)):
+        low = load4(cost, 0, r)
+        label = filled(low, 0)
+        index = cost.dtype.type(0)
         for i in range(1, cost.shape[0]):
-            index += 1
-            x, other_x = load(cost, i, r), load(cost, i, s)
-            label = where(x < low, index, label)
-            other_label = where(other_x < other_low, index, other_label)
-            low, other_low = min(low, x), min(other_low, other_x)
+            index += cost.dtype.type(1)
+            x = load4(cost, i, r)
+            label = max(where(x < low, index, 0), label)  # cheaper than choosing between them
+            low = min(low, x)
         store_labels(labels, r, label)
-        store_labels(labels, s, other_label)
         store(lowest, 0, r, low)
-        store(lowest, 0, s, other_low)
 
 
 @step
@@ -43,8 +40,8 @@ def _second_lowest(cost: Array, out: Array) -> None:
 @step
 def _raise(base: Array, exponent: Exponent, out: Array) -> None:
     for i in range(base.shape[0]):
-        for r in range(0, base.shape[1], lanes(base)):
-            store(out, i, r, power(load(base, i, r), exponent))
+        for r in range(0, base.shape[1], 4 * lanes(base)):
+            store(out, i, r, power(load4(base, i, r), exponent))
 
 
 @step
@@ -78,25 +75,18 @@ def _ratios(
 
     In this form nothing overflows, and a row that lies on several centres shares equally.
     """
-    for r in range(0, cost.shape[1], 2 * lanes(cost)):
-        s = r + lanes(cost)
-        low = other_low = filled(cost, math.inf)
-        for i in range(cost.shape[0]):
-            low, other_low = min(low, load(cost, i, r)), min(other_low, load(cost, i, s))
-        shares = other_shares = filled(cost, 0)
-        for i in range(cost.shape[0]):
-            # 0 / 0 is NaN, which `min` turns into 1.
-            ratio = min(low / load(cost, i, r), 1)
-            other_ratio = min(other_low / load(cost, i, s), 1)
-            share, other_share = power(ratio, exponent), power(other_ratio, exponent)
-            shares += share
-            other_shares += other_share
-            store(out, i, r, share if raised is None else share * ratio)
-            store(out, i, s, other_share if raised is None else other_share * other_ratio)
+    for r in range(0, cost.shape[1], 4 * lanes(cost)):
+        low = load4(cost, 0, r)
+        for i in range(1, cost.shape[0]):
+            low = min(low, load4(cost, i, r))
         store(lowest, 0, r, low)
-        store(lowest, 0, s, other_low)
+        shares = filled(low, 0)
+        for i in range(cost.shape[0]):
+            ratio = min(low / load4(cost, i, r), 1)  # 0 / 0 is NaN, which `min` turns into 1
+            share = power(ratio, exponent)
+            shares += share
+            store(out, i, r, share if raised is None else share * ratio)
         store(norm, 0, r, 1 / shares)
-        store(norm, 0, s, 1 / other_shares)
 
 
 @step
@@ -104,11 +94,11 @@ def _raise_norm(
     lowest: Array, weights: Array, m_less_one: Exponent, norm: Array, objective: Array
 ) -> None:
     """Turn `norm` into weights * norm**m, and add up the rows' reduced costs."""
-    costs = filled(norm, 0)
-    for r in range(0, norm.shape[1], lanes(norm)):
-        factor = power(load(norm, 0, r), m_less_one) * load(weights, 0, r)
-        costs = fma(factor, load(lowest, 0, r), costs)
-        store(norm, 0, r, factor * load(norm, 0, r))
+    costs = filled(load4(norm, 0, 0), 0)
+    for r in range(0, norm.shape[1], 4 * lanes(norm)):
+        factor = power(load4(norm, 0, r), m_less_one) * load4(weights, 0, r)
+        costs = fma(factor, load4(lowest, 0, r), costs)
+        store(norm, 0, r, factor * load4(norm, 0, r))
     objective[0] += total(costs)
 
 
@@ -117,10 +107,8 @@ def multiply(first: Array, second: Array, out: Array) -> None:
     """`out = first * second`, where `second` may be one line that serves all."""
     for i in range(first.shape[0]):
         line = min(i, second.shape[0] - 1)
-        for r in range(0, first.shape[1], 2 * lanes(first)):
-            s = r + lanes(first)
-            store(out, i, r, load(first, i, r) * load(second, line, r))
-            store(out, i, s, load(first, i, s) * load(second, line, s))
+        for r in range(0, first.shape[1], 4 * lanes(first)):
+            store(out, i, r, load4(first, i, r) * load4(second, line, r))
 
 
 def product(sweep: Sweep, first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -128,6 +116,13 @@ def product(sweep: Sweep, first: np.ndarray, second: np.ndarray) -> np.ndarray:
     out = sweep.buffer(len(first))
     sweep.add(multiply, first, second, out)
     return out
+
+
+def times(sweep: Sweep, lines: np.ndarray, factors: np.ndarray | float) -> np.ndarray:
+    """Each line times a number, or times its own, in a new buffer."""
+    constants = sweep.buffer(np.size(factors))
+    constants[:] = np.reshape(factors, (-1, 1))
+    return product(sweep, lines, constants)
 
 
 def raised(sweep: Sweep, base: np.ndarray, exponent: float) -> np.ndarray:

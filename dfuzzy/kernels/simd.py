@@ -27,10 +27,9 @@ Array = Any  # likewise, an array as compiled code sees it
 class VectorType(types.Type):
     """numba's type for a vector of floats, or for the outcome of comparing two."""
 
-    def __init__(self, dtype: Any, is_mask: bool = False) -> None:
-        self.dtype = dtype
-        self.is_mask = is_mask
-        self.lanes = 8 * VECTOR_BYTES // dtype.bitwidth
+    def __init__(self, dtype: Any, registers: int = 1, is_mask: bool = False) -> None:
+        self.dtype, self.registers, self.is_mask = dtype, registers, is_mask
+        self.lanes = registers * 8 * VECTOR_BYTES // dtype.bitwidth
         super().__init__(f"{'Mask' if is_mask else 'Vector'}({dtype}x{self.lanes})")
 
 
@@ -88,16 +87,19 @@ def lanewise(
 
     def common(arguments: Any) -> VectorType | None:
         vectors = [kind for kind in arguments if isinstance(kind, VectorType)]
-        if len(arguments) != arity or len({kind.dtype for kind in vectors}) != 1:
+        if len(arguments) != arity or len({(kind.dtype, kind.lanes) for kind in vectors}) != 1:
             return None
-        return VectorType(vectors[0].dtype)
+        return VectorType(vectors[0].dtype, vectors[0].registers)
 
     class Typing(AbstractTemplate):
         key = function
 
         def generic(self, arguments: Any, keywords: Any) -> Any:
             kind = common(arguments)
-            return kind and VectorType(kind.dtype, gives_mask)(*map(types.unliteral, arguments))
+            if kind is None:
+                return None
+            result = VectorType(kind.dtype, kind.registers, gives_mask)
+            return result(*map(types.unliteral, arguments))
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         kind = common(signature.args)
@@ -202,48 +204,54 @@ def lanes(typing_context: Any, array: Any) -> Any:
 
 
 @intrinsic
-def filled(typing_context: Any, array: Any, number: Any) -> Any:
-    """A vector of `array`'s precision with `number` in every lane."""
-    kind = VectorType(array.dtype)
+def filled(typing_context: Any, like: Any, number: Any) -> Any:
+    """`number` in every lane of a vector like another, or of one register in an array's dtype."""
+    kind = like if isinstance(like, VectorType) else VectorType(like.dtype)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return broadcast(context, builder, values[1], number, kind)
 
-    return kind(array, number), emit
+    return kind(like, number), emit
+
+
+def _loader(registers: int) -> Any:
+    @intrinsic
+    def load(typing_context: Any, array: Any, line: Any, column: Any) -> Any:
+        kind = VectorType(array.dtype, registers)
+
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            pointer = address(context, builder, array, values[0], values[1:])
+            return read_lanes(builder, pointer, kind.lanes)
+
+        return kind(array, types.intp, types.intp), emit
+
+    return load
+
+
+# The vector that starts at `array[line, column]`. A vector of two or four registers keeps the
+# processor busy through long chains of dependent operations.
+load, load2, load4 = map(_loader, (1, 2, 4))
 
 
 @intrinsic
-def load(typing_context: Any, array: Any, line: Any, column: Any) -> Any:
-    """The vector that starts at `array[line, column]`."""
-    kind = VectorType(array.dtype)
+def element(typing_context: Any, array: Any, line: Any, column: Any) -> Any:
+    """`array[line, column]`, without numba's care for negative indices."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        pointer = address(context, builder, array, values[0], values[1:])
-        return read_lanes(builder, pointer, kind.lanes)
+        return builder.load(address(context, builder, array, values[0], values[1:]))
 
-    return kind(array, types.intp, types.intp), emit
-
-
-@intrinsic
-def repeat(typing_context: Any, array: Any, line: Any, column: Any) -> Any:
-    """`array[line, column]` in every lane."""
-    kind = VectorType(array.dtype)
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        number = builder.load(address(context, builder, array, values[0], values[1:]))
-        return broadcast(context, builder, number, array.dtype, kind)
-
-    return kind(array, types.intp, types.intp), emit
+    return array.dtype(array, types.intp, types.intp), emit
 
 
 @intrinsic
 def store(typing_context: Any, array: Any, line: Any, column: Any, vector: Any) -> Any:
     """Write a vector, starting at `array[line, column]`."""
+    assert vector.dtype == array.dtype
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         write_lanes(builder, address(context, builder, array, values[0], values[1:3]), values[3])
 
-    return types.void(array, types.intp, types.intp, VectorType(array.dtype)), emit
+    return types.void(array, types.intp, types.intp, vector), emit
 
 
 @intrinsic

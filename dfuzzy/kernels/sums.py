@@ -9,14 +9,14 @@ from dfuzzy.kernels.jit import inlined
 from dfuzzy.kernels.program import step
 from dfuzzy.kernels.rules import product
 from dfuzzy.kernels.shuffles import add_four_totals, scatter_four
-from dfuzzy.kernels.simd import Array, Vector, filled, fma, lanes, load, total
+from dfuzzy.kernels.simd import Array, Vector, filled, fma, lanes, load, load4, total
 from dfuzzy.kernels.sweep import Sweep
 
 Four = tuple[Vector, Vector, Vector, Vector]
 
 
 @inlined
-def load_four(tile: Array, j: int, r: int) -> Four:
+def four_lines(tile: Array, j: int, r: int) -> Four:
     """Lines j to j + 3 of a tile; the last line stands in for those past the end."""
     last = tile.shape[0] - 1
     return (
@@ -42,13 +42,13 @@ def fma_four(g: Vector, x: Four, sums: Four) -> Four:
 
 
 @step
-def _add_products(pull: Array, tile: Array, sums: Array) -> None:
+def _add_products(pull: Array, tile: Array, lower: bool, sums: Array) -> None:
     last = pull.shape[0] - 1
     for j in range(0, tile.shape[0], 4):
-        for i in range(0, last + 1, 2):
+        for i in range(j if lower else 0, last + 1, 2):
             first = second = four_zeros(tile)
             for r in range(0, tile.shape[1], lanes(tile)):
-                x = load_four(tile, j, r)
+                x = four_lines(tile, j, r)
                 first = fma_four(load(pull, i, r), x, first)
                 second = fma_four(load(pull, min(i + 1, last), r), x, second)
             add_four_totals(sums, i, j, first)
@@ -60,7 +60,7 @@ def _add_totals(tile: Array, sums: Array) -> None:
     for j in range(0, tile.shape[0], 4):
         a, b, c, d = four_zeros(tile)
         for r in range(0, tile.shape[1], lanes(tile)):
-            x = load_four(tile, j, r)
+            x = four_lines(tile, j, r)
             a, b, c, d = a + x[0], b + x[1], c + x[2], d + x[3]
         add_four_totals(sums, 0, j, (a, b, c, d))
 
@@ -68,9 +68,9 @@ def _add_totals(tile: Array, sums: Array) -> None:
 @step
 def _add_dots(first: Array, second: Array, sums: Array) -> None:
     for i in range(first.shape[0]):
-        running = filled(first, 0)
-        for r in range(0, first.shape[1], lanes(first)):
-            running = fma(load(first, i, r), load(second, i, r), running)
+        running = filled(load4(first, 0, 0), 0)
+        for r in range(0, first.shape[1], 4 * lanes(first)):
+            running = fma(load4(first, i, r), load4(second, i, r), running)
         sums[i] += total(running)
 
 
@@ -79,7 +79,7 @@ def _add_by_label(labels: Array, weights: Array, tile: Array, sums: Array) -> No
     for r in range(0, tile.shape[1], lanes(tile)):
         w = load(weights, 0, r)
         for j in range(0, tile.shape[0], 4):
-            a, b, c, d = load_four(tile, j, r)
+            a, b, c, d = four_lines(tile, j, r)
             scatter_four(sums, labels, r, j, (a * w, b * w, c * w, d * w))
 
 
@@ -96,10 +96,10 @@ def padded_sums(lines: int, columns: int) -> np.ndarray:
     return np.zeros((lines + lines % 2, columns + -columns % 4))
 
 
-def products(sweep: Sweep, pull: np.ndarray, tile: np.ndarray) -> np.ndarray:
-    """`pull @ tile.T`, over all rows."""
+def products(sweep: Sweep, pull: np.ndarray, tile: np.ndarray, lower: bool = False) -> np.ndarray:
+    """`pull @ tile.T`, over all rows; if `lower`, only its lower triangle is sure to be filled."""
     sums = padded_sums(len(pull), len(tile))
-    sweep.add(_add_products, pull, tile, sums)
+    sweep.add(_add_products, pull, tile, lower, sums)
     return sums[: len(pull), : len(tile)]
 
 

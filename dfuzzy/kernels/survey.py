@@ -53,16 +53,6 @@ def track_extremes(tile: Array, weights: Array, span: Array, reach: Array, rows:
 
 
 @step
-def count_outside(column: Array, highest: float, count: Array) -> None:
-    """Count the values that do not lie between 0 and `highest`."""
-    outside = filled(column, 0)
-    for r in range(0, column.shape[1], lanes(column)):
-        x = load(column, 0, r)
-        outside += where(x >= 0, where(x <= highest, 0, 1), 1)
-    count[0] += total(outside)
-
-
-@step
 def keep_above(cost: Array, limit: float, otherwise: float) -> None:
     """Replace the costs that do not exceed `limit`."""
     for r in range(0, cost.shape[1], lanes(cost)):

@@ -8,13 +8,15 @@ import numpy as np
 
 from dfuzzy.kernels import gaps, layout
 from dfuzzy.kernels.program import Program, step
-from dfuzzy.kernels.simd import VECTOR_BYTES, Array, lanes, load, store, where
+from dfuzzy.kernels.simd import VECTOR_BYTES, Array, any_lane, filled, lanes, load, store, where
 
 WEIGHT = "sample_weight"
 
-# Steps take two vectors at a time. An odd number of such pairs keeps the lines of a tile from
-# competing for the same sets of the cache.
-_PAIRS_PER_TILE = 15
+# Steps take up to four registers of rows at a time. An odd number of such groups keeps the lines
+# of a tile from competing for the same sets of the cache.
+_GROUP_BYTES = 4 * VECTOR_BYTES
+_GROUPS_PER_TILE = 7
+_SCRATCH_BYTES = 2**18
 
 
 @dataclass(frozen=True)
@@ -58,11 +60,26 @@ class Preparation:
     partial: bool = False  # keep rows with gaps
     has_gaps: bool = True  # False once the rows are known to be complete and finite
 
+    @classmethod
+    def as_is(cls, dtype: np.dtype, n_features: int) -> "Preparation":
+        """For complete rows that are in a model's units already."""
+        return cls(dtype, np.zeros(n_features), np.ones(n_features), has_gaps=False)
+
 
 @step
 def _keep_valid(valid: Array, column: Array) -> None:
     for r in range(0, valid.shape[1], lanes(valid)):
         store(column, 0, r, where(load(valid, 0, r) > 0, load(column, 0, r), 0))
+
+
+@step
+def _flag_outside(values: Array, highest: float, flag: Array) -> None:
+    outside = filled(values, 0)
+    for j in range(values.shape[0]):
+        for r in range(0, values.shape[1], lanes(values)):
+            x = load(values, j, r)
+            outside = max(where(x >= 0, where(x <= highest, 0, 1), 1), outside)
+    flag[0] |= any_lane(outside > 0)
 
 
 class Sweep(Program):
@@ -74,12 +91,16 @@ class Sweep(Program):
     `presence`: (features, width) weights of partial distances, or None if gaps are skipped.
     """
 
-    def __init__(self, block: Block, preparation: Preparation) -> None:
+    def __init__(self, block: Block, preparation: Preparation, scratch_lines: int = 0) -> None:
+        """`scratch_lines` narrows the tiles for steps that keep very many numbers per row."""
         n_rows, n_features = block.values.shape
         self.block = block
         self.dtype = preparation.dtype
-        pair = 2 * VECTOR_BYTES // self.dtype.itemsize
-        super().__init__(n_rows, pair * min(_PAIRS_PER_TILE, n_rows // pair + 1))
+        group = _GROUP_BYTES // self.dtype.itemsize
+        room = _SCRATCH_BYTES // (_GROUP_BYTES * scratch_lines + 1) | 1
+        super().__init__(n_rows, group * min(_GROUPS_PER_TILE, room, n_rows // group + 1))
+        self._columns: dict[str, np.ndarray] = {}
+        self._checks: list[tuple[np.ndarray, str]] = []
         self.values = self.buffer(n_features)
         self.valid = self.buffer()
         self.presence: np.ndarray | None = None
@@ -89,7 +110,7 @@ class Sweep(Program):
         # to a later row and to the next feature's share of a pair of vectors.
         row_step, feature_step = block.values.strides
         if feature_step < row_step:
-            feature_step *= pair
+            feature_step *= group // 2
         second_tile = block.values.ctypes.data + self.width * row_step
         self.ahead = np.array([second_tile, row_step, feature_step], np.int64)
         self.weights = self.column(WEIGHT) if WEIGHT in block.columns else self.valid
@@ -107,10 +128,21 @@ class Sweep(Program):
 
     def column(self, name: str) -> np.ndarray:
         """A buffer with one of the block's columns, and 0 in skipped rows."""
-        out = self.buffer()
-        self._read(self.block.columns[name][:, None], self._identity(1), out)
-        self.add(_keep_valid, self.valid, out)
-        return out
+        if name not in self._columns:
+            self._columns[name] = out = self.buffer()
+            self._read(self.block.columns[name][:, None], self._identity(1), out)
+            self.add(_keep_valid, self.valid, out)
+            if name == WEIGHT:
+                self.require(out, f"{name} must be finite and not negative")
+            else:
+                self.require(out, f"{name.split('[')[0]} must lie between 0 and 1", highest=1.0)
+        return self._columns[name]
+
+    def require(self, buffer: np.ndarray, message: str, highest: float | None = None) -> None:
+        """Have `run` refuse a buffer that is ever negative, not finite or above `highest`."""
+        flag = np.zeros(1, np.bool_)
+        self.add(_flag_outside, buffer, highest or float(np.finfo(self.dtype).max), flag)
+        self._checks.append((flag, message))
 
     def collect(
         self, buffer: np.ndarray, out: np.ndarray | None = None, valid: np.ndarray | None = None
@@ -126,6 +158,9 @@ class Sweep(Program):
     def run(self) -> None:
         """Run every step on every tile."""
         super().run()
+        for flag, message in self._checks:
+            if flag[0]:
+                raise ValueError(f"{message} on every usable row")
         if self._infinite.any():
             raise ValueError(
                 f"X contains infinity, in feature {self._infinite.argmax()} (counting from 0); "

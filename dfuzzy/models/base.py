@@ -58,7 +58,6 @@ class Model(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, Bas
     layers: ClassVar[tuple[str, ...]] = ("label", "membership")  # what a result holds
     aligned_inputs: ClassVar[tuple[str, ...]] = ()  # keywords of every call that takes X
     _per_cluster: ClassVar[tuple[str, ...]] = ("cluster_centers_", "cluster_sizes_")
-    _takes_gaps: ClassVar[bool] = False
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, **aligned: Any) -> Self:
         """Cluster an array, a Dataset, a DataFrame, a path or a URL. `y` is ignored."""
@@ -89,7 +88,7 @@ class Model(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, Bas
         table = self._read_fitted(X, aligned, sample_weight)
         rule, state = self._rule_for(table), self._state()
         (sums,) = single_pass(table, self._preparation(table), [Assessment(rule, state)])
-        return -float(sums["objective"].sum() + rule.penalty(state))
+        return -float(sums["objective"].sum())
 
     def plan(self, X: Any, sample_weight: Any = None, **aligned: Any) -> Plan:
         """How `fit` would hold X in memory. Print it."""
@@ -179,8 +178,12 @@ class Model(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, Bas
         checks.count("max_iter", self.max_iter)
         checks.at_least("tol", self.tol, 0)
         checks.one_of("scale", self.scale, SCALINGS)
-        checks.one_of("missing", self.missing, ("skip", "partial")[: 1 + self._takes_gaps])
+        checks.one_of("missing", self.missing, ("skip", "partial")[: 1 + self._takes_gaps()])
         checks.require("nodata", self.nodata, isinstance(self.nodata, Real | None), "a number")
+
+    def _takes_gaps(self) -> bool:
+        """Whether the model's cost has a partial form, for rows with gaps."""
+        return True
 
     def _expected_clusters(self) -> int:
         """About how many clusters the samples must have room for."""
@@ -206,14 +209,13 @@ class Model(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, Bas
             self.feature_names_in_ = np.array(schema.names, object)
 
     def _read(
-        self,
-        X: Any,
-        aligned: Mapping[str, Any],
-        sample_weight: Any = None,
-        *,
-        result_bytes: int = 0,
-        **wishes: Any,
+        self, X: Any, aligned: Mapping[str, Any], sample_weight: Any = None, **wishes: Any
     ) -> Table:
+        return read_table(X, self._request(aligned, sample_weight, **wishes))
+
+    def _request(
+        self, aligned: Mapping[str, Any], sample_weight: Any, result_bytes: int = 0, **wishes: Any
+    ) -> Request:
         if unknown := [name for name in aligned if name.split("[")[0] not in self.aligned_inputs]:
             raise TypeError(f"{type(self).__name__} takes no argument {unknown[0]!r}")
         given = {WEIGHT: sample_weight, **aligned}
@@ -224,7 +226,7 @@ class Model(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, Bas
             self.nodata,
             {name: column for name, column in given.items() if column is not None},
         )
-        return read_table(X, replace(request, **wishes))
+        return replace(request, **wishes)
 
     def _read_fitted(
         self, X: Any, aligned: Mapping[str, Any], sample_weight: Any = None, **wishes: Any

@@ -30,9 +30,10 @@ def merged_pairs(problem: Problem, centers: np.ndarray) -> list[tuple[int, int]]
 
 def collapse_steepness(problem: Problem) -> float:
     """The 1 / (m - 1) below which "all centres at the mean" attracts (Yu, Cheng and Huang 2004)."""
-    offsets = problem.core.points - problem.mean.astype(problem.core.points.dtype)
+    points, weights = problem.core.points, problem.core.weights
+    offsets = points - (weights @ points / weights.sum()).astype(points.dtype)
     lengths = np.einsum("ij,ij->i", offsets, offsets)
-    weights = problem.core.weights * (lengths > 0)
+    weights = weights * (lengths > 0)
     if not weights.any():
         return 0.0
     offsets *= np.sqrt(weights / weights.sum() / np.where(lengths > 0, lengths, 1))[:, None]

@@ -32,8 +32,6 @@ class FuzzyCMeans(FuzzyModel):
     (2.0, 60.506)
     """
 
-    _takes_gaps = True
-
     def _descend(self, problem: Problem, centers: np.ndarray, m: float) -> Procedure[Solution]:
         return problem.solve(Rule(m=m), centers, self._effort, scout=self._scouts)
 

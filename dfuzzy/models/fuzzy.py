@@ -4,7 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dfuzzy.engine.problem import Problem
+from dfuzzy.engine.jobs import Procedure
+from dfuzzy.engine.problem import Effort, Problem
+from dfuzzy.engine.rule import Rule
 from dfuzzy.engine.solver import Solution
 from dfuzzy.kernels import rules, sums
 from dfuzzy.kernels.sweep import Sweep
@@ -30,6 +32,18 @@ class FuzzyModel(PrototypeModel):
         m, centers = collapse.safe_fuzzifier(problem, crisp)
         return m, centers if is_crisp and self.accelerate else seeds
 
+    def _fcm_start(self, problem: Problem, centers: np.ndarray, m: float) -> Procedure[np.ndarray]:
+        """The centres of a converged FCM fit, whose iterations `max_iter` does not count."""
+        effort = Effort(max(self.max_iter, 1000), self.tol or 1e-10, self.accelerate)
+        solution = yield from problem.solve(Rule(m=m), centers, effort, scout=self._scouts)
+        return solution.state
+
+    def _robust_start(self, problem: Problem, rule: Rule, centers: np.ndarray) -> np.ndarray:
+        """`centers`, or a start that spends no centre on outliers, whichever suits `rule`."""
+        if not self._scouts:
+            return centers
+        return problem.best_start(rule, [centers, *problem.trimmed_seeds()])
+
     def _adopt(self, solution: Solution, problem: Problem) -> None:
         super()._adopt(solution, problem)
         self.m_ = solution.rule.m
@@ -38,12 +52,16 @@ class FuzzyModel(PrototypeModel):
         doubts = super()._doubts(problem)
         if self.n_clusters == 1:
             return doubts
-        if pairs := collapse.merged_pairs(problem, self._state()[:, : len(problem.mean)]):
+        if pairs := self._merged(problem):
             listed = ", ".join(f"{i} and {j}" for i, j in pairs[:4]) + ", ..." * (len(pairs) > 4)
             doubts.append(f"the centres of clusters {listed} merged: {self._remedy(problem)}")
         elif self._crispness(problem) < _UNIFORM:
             doubts.append(f"the memberships are nearly uniform: {self._remedy(problem)}")
         return doubts
+
+    def _merged(self, problem: Problem) -> list[tuple[int, int]]:
+        """The pairs of clusters that have become one."""
+        return collapse.merged_pairs(problem, self._state()[:, : len(problem.mean)])
 
     def _remedy(self, problem: Problem) -> str:
         """Why the clusters are not distinct, and what to do."""

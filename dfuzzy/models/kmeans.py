@@ -56,8 +56,6 @@ class KMeans(PrototypeModel):
     78.9
     """
 
-    _takes_gaps = True
-
     @property
     def inertia_(self) -> float:
         """scikit-learn's name for `objective_`."""

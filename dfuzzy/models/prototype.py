@@ -64,7 +64,7 @@ class PrototypeModel(Model):
         parts = [(found[f"moment{i}"], found[f"mass{i}"]) for i in range(self.n_clusters)]
         if not all(mass.all() for _, mass in parts):
             raise ValueError("init gives some cluster no membership; each needs a row")
-        return np.vstack([moment / mass for moment, mass in parts])[:, : self.n_features_in_]
+        return np.vstack([moment / mass for moment, mass in parts])
 
     def _starts_from_centers(self, n_features: int) -> bool:
         return bool(np.shape(self.init) == (self.n_clusters, n_features))

@@ -1,0 +1,181 @@
+"""Clustering Gaussian fuzzy sets by inclusion (after Nefti-Meziani and Oussalah 2007).
+
+A row holds the sets' means and then their spreads, and so does a line of the state.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dfuzzy.data.spreads import read_with_spreads
+from dfuzzy.data.table import Table
+from dfuzzy.engine.jobs import Procedure, Sums
+from dfuzzy.engine.problem import Problem
+from dfuzzy.engine.rule import Rule
+from dfuzzy.engine.solver import Solution
+from dfuzzy.kernels import sums
+from dfuzzy.kernels.program import step
+from dfuzzy.kernels.simd import Array, element, filled, fma, lanes, load, load2, store, total, where
+from dfuzzy.kernels.sweep import Sweep
+from dfuzzy.models import checks
+from dfuzzy.models.fuzzy import FuzzyModel
+
+# The lines that each feature has in a tile's `terms`.
+_THETA, _STRETCH, _TARGET, _SLACK, _OFFSET = range(_N_TERMS := 5)
+
+
+@step
+def _row_terms(tile: Array, omega: float, terms: Array) -> None:
+    """The parts of the cost that no prototype changes."""
+    n_features = tile.shape[0] // 2
+    for j in range(n_features):
+        line = _N_TERMS * j
+        for r in range(0, tile.shape[1], lanes(tile)):
+            sd = load(tile, n_features + j, r)
+            theta = min(omega / (4 * sd * sd), 0.5 if omega > 0 else 0.0)
+            inverse = 1 / (1 - theta)
+            store(terms, line + _THETA, r, theta)
+            store(terms, line + _STRETCH, r, fma(theta, 1 / 9, 1))
+            store(terms, line + _TARGET, r, sd * (1 + theta) * inverse)
+            store(terms, line + _SLACK, r, 1 - theta)
+            store(terms, line + _OFFSET, r, 4 * theta * sd * sd * inverse)
+
+
+@step
+def _inclusion_costs(tile: Array, terms: Array, state: Array, cost: Array) -> None:
+    n_features = tile.shape[0] // 2
+    for r in range(0, tile.shape[1], 2 * lanes(tile)):
+        for i in range(state.shape[0]):
+            running = filled(load2(tile, 0, r), 0)
+            for j in range(n_features):
+                line, sg = _N_TERMS * j, element(state, i, n_features + j)
+                z = load2(tile, j, r) - element(state, i, j)
+                square = z * z
+                # The cost is the lower of its forms for supports that meet and that do not.
+                miss = sg - load2(terms, line + _TARGET, r)
+                meeting = miss * miss * load2(terms, line + _SLACK, r)
+                meeting = fma(square, load2(terms, line + _STRETCH, r), meeting)
+                gap = sg - load2(tile, n_features + j, r)
+                running += min(meeting, fma(gap, gap, square + load2(terms, line + _OFFSET, r)))
+            store(cost, i, r, running)
+
+
+@step
+def _add_overlaps(pull: Array, tile: Array, terms: Array, state: Array, out: Array) -> None:
+    """Over the rows whose support meets the prototype's, add g theta, and that times z and sd."""
+    n_features = tile.shape[0] // 2
+    for j in range(n_features):
+        for i in range(state.shape[0]):
+            mass = force = spread = filled(load2(tile, 0, 0), 0)
+            for r in range(0, tile.shape[1], 2 * lanes(tile)):
+                z, sd = load2(tile, j, r) - element(state, i, j), load2(tile, n_features + j, r)
+                meets = abs(z) < fma(sd, 3, 3 * element(state, i, n_features + j))
+                g = where(meets, load2(pull, i, r) * load2(terms, _N_TERMS * j + _THETA, r), 0)
+                mass, force, spread = mass + g, fma(g, z, force), fma(g, sd, spread)
+            out[0, i, j] += total(mass)
+            out[1, i, j] += total(force)
+            out[2, i, j] += total(spread)
+
+
+@dataclass(frozen=True, kw_only=True)
+class InclusionRule(Rule):
+    """The cost is the squared distance between (mean, spread) pairs, less a reward for Id3."""
+
+    omega: float
+
+    def costs(self, sweep: Sweep, state: np.ndarray) -> np.ndarray:
+        return self._costs_and_terms(sweep, state)[0]
+
+    def _costs_and_terms(self, sweep: Sweep, state: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        n_features = state.shape[1] // 2
+        terms, cost = sweep.buffer(_N_TERMS * n_features), sweep.buffer(len(state))
+        sweep.require(sweep.values[n_features:], "spread must not be negative")
+        sweep.add(_row_terms, sweep.values, self.omega, terms)
+        sweep.add(_inclusion_costs, sweep.values, terms, sweep.constant(state), cost)
+        return cost, terms
+
+    def statistics(self, sweep: Sweep, state: np.ndarray) -> Sums:
+        cost, terms = self._costs_and_terms(sweep, state)
+        pull, objective = self.pull(sweep, cost)
+        overlaps = np.zeros((3, len(state), state.shape[1] // 2))
+        sweep.add(_add_overlaps, pull, sweep.values, terms, sweep.constant(state), overlaps)
+        return sums.mean_sums(sweep, pull) | {"overlaps": overlaps, "objective": objective}
+
+    def masses(self, sums: Sums) -> np.ndarray:
+        overlap = sums["overlaps"][0]
+        return np.asarray(sums["mass"] + np.hstack([overlap / 9, -overlap]))
+
+    def update(self, state: np.ndarray, sums: Sums) -> np.ndarray:
+        overlap, force, spread = sums["overlaps"]
+        extra = np.hstack([(force + overlap * state[:, : force.shape[1]]) / 9, spread])
+        return super().update(state, sums | {"moment": sums["moment"] + extra})
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class InclusionCMeans(FuzzyModel):
+    """Clusters uncertain values, each a mean and a spread, into prototypes that include them.
+
+    Every method that takes X also takes `spread=`, the standard deviations of its values: an
+    object of X's shape, a number, one number per feature, or the names of variables or columns
+    of X in the features' order. None means 0.
+
+    Parameters
+    ----------
+    n_clusters : int, default=8
+    m : float or "auto", default="auto"
+    inclusion_weight : float, default=None
+        How much inclusion is rewarded, in squared scaled units. None takes the mean squared
+        spread. `inclusion_weight_` is the value used.
+
+    Attributes
+    ----------
+    cluster_spreads_ : array of shape (n_clusters, n_features), in the data's units
+
+    docs/reference.md has the parameters, attributes and methods that all models share.
+    """
+
+    inclusion_weight: float | None = None
+
+    aligned_inputs = ("spread",)
+    _per_cluster = (*FuzzyModel._per_cluster, "cluster_spreads_")
+
+    def _descend(self, problem: Problem, centers: np.ndarray, m: float) -> Procedure[Solution]:
+        spreads = slice(self.n_features_in_, None)
+        if centers.shape[1] == self.n_features_in_:  # from `init`
+            centers = np.hstack([centers, np.tile(problem.mean[spreads], (len(centers), 1))])
+        omega = self.inclusion_weight
+        if omega is None:
+            omega = (problem.mean**2 + problem.variance)[spreads].mean()
+        rule = InclusionRule(m=m, omega=float(omega))
+        return problem.solve(rule, centers, self._effort, scout=self._scouts)
+
+    def _adopt(self, solution: Solution, problem: Problem) -> None:
+        super()._adopt(solution, problem)
+        assert isinstance(solution.rule, InclusionRule)
+        self.inclusion_weight_ = solution.rule.omega
+        spreads = np.maximum(solution.state[:, self.n_features_in_ :], 0)
+        self.cluster_spreads_ = spreads * self._scaling.divisor
+
+    def _state(self) -> np.ndarray:
+        return np.hstack([super()._state(), self.cluster_spreads_ / self._scaling.divisor])
+
+    def _rule(self) -> Rule:
+        return InclusionRule(m=self.m_, omega=self.inclusion_weight_)
+
+    def _read(
+        self, X: Any, aligned: Mapping[str, Any], sample_weight: Any = None, **wishes: Any
+    ) -> Table:
+        others = dict(aligned)
+        spread = others.pop("spread", None)
+        return read_with_spreads(X, spread, self._request(others, sample_weight, **wishes))
+
+    def _takes_gaps(self) -> bool:
+        return False
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        checks.one_of("scale", self.scale, (None, "standard", "robust"))
+        if self.inclusion_weight is not None:
+            checks.at_least("inclusion_weight", self.inclusion_weight, 0)

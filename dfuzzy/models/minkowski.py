@@ -1,0 +1,174 @@
+"""Fuzzy c-means with Minkowski distances (after Groenen, Kaymak and van Rosmalen 2007)."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from dfuzzy.engine.jobs import Procedure, Sums
+from dfuzzy.engine.problem import Problem
+from dfuzzy.engine.rule import Rule
+from dfuzzy.engine.solver import Solution
+from dfuzzy.kernels import norms, rules, sums
+from dfuzzy.kernels.powers import as_exponent
+from dfuzzy.kernels.sweep import Sweep
+from dfuzzy.models import checks
+from dfuzzy.models.fuzzy import FuzzyModel
+
+# Each stage's eps, in typical offsets, and tau. A small eps from the start would trap a centre
+# on the first row that it meets.
+_STAGES = ((0.1, 0.1), (0.01, 0.01), (0.001, 0.01))
+_NEARLY_INFINITE = 20  # above this p, steps are so short that p = infinity should lead the way
+
+
+@dataclass(frozen=True, kw_only=True)
+class MinkowskiRule(Rule):
+    """The cost is q**power, where `costs` gives q, the squared p-norm.
+
+    The fit minimises a smoothed q, by a quadratic bound that touches it at the centres.
+    """
+
+    p: float
+    power: float
+    eps: float = 0.0
+    tau: float = 0.0
+
+    def costs(self, sweep: Sweep, state: np.ndarray) -> np.ndarray:
+        if self.p == 2:
+            return super().costs(sweep, state)
+        q, centers = sweep.buffer(len(state)), sweep.constant(state)
+        if self.p == math.inf:
+            sweep.add(norms.exact_max_norms, sweep.values, centers, q)
+        else:
+            sweep.add(
+                norms.exact_norms, sweep.values, centers, (as_exponent(self.p), 2 / self.p), q
+            )
+        return q
+
+    def pull(self, sweep: Sweep, cost: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        if self.power == 1:
+            return super().pull(sweep, cost)
+        slope = rules.raised(sweep, cost, self.power - 1)  # q**power lies below its tangent
+        sweep.add(rules.multiply, cost, slope, cost)
+        pull, objective = super().pull(sweep, cost)
+        return rules.product(sweep, pull, slope), objective
+
+    def shares(self, sweep: Sweep, cost: np.ndarray) -> np.ndarray:
+        return rules.memberships(sweep, cost, 1 + (self.m - 1) / self.power)
+
+    def scratch_lines(self, state: np.ndarray) -> int:
+        return state.size * (self.p != 2)
+
+    def statistics(self, sweep: Sweep, state: np.ndarray) -> Sums:
+        if self.p == 2:
+            q = self.costs(sweep, state)
+            if self.eps:
+                sweep.add(norms.add_floor, q, self.eps**2)
+            pull, objective = self.pull(sweep, q)
+            return self.sums(sweep, state, pull) | {"objective": objective}
+        centers, p = sweep.constant(state), self.p
+        given = sweep.values, centers, self.eps**2
+        q, slopes, gains = found = [sweep.buffer(n) for n in (len(state), state.size, len(state))]
+        if p < 2:
+            sweep.add(norms.low_norms, *given, None if p == 1 else p, *found)
+        elif p < math.inf:
+            sweep.add(norms.high_norms, *given, (as_exponent(p - 1), 2 / p - 1), *found)
+        else:
+            sweep.add(norms.max_norms, *given, self.tau, *found)
+        pull, objective = self.pull(sweep, q)
+        sweep.add(rules.multiply, gains, pull, gains)
+        force = np.zeros(state.shape)
+        if p < 2:
+            mass = np.zeros(state.shape)
+            sweep.add(norms.add_reweighted, gains, slopes, sweep.values, centers, force, mass)
+        else:
+            sweep.add(norms.add_slopes, gains if p < math.inf else pull, slopes, force)
+            mass = sums.totals(sweep, pull if p < math.inf else gains)[:, None]
+        return {"force": force, "mass": mass, "objective": objective}
+
+    def masses(self, sums: Sums) -> np.ndarray:
+        return sums["mass"] * (self.p - 1 if 2 < self.p < math.inf else 1)
+
+    def update(self, state: np.ndarray, sums: Sums) -> np.ndarray:
+        if self.p == 2:
+            return super().update(state, sums)
+        mass = self.masses(sums)
+        return np.asarray(state + np.divide(sums["force"], mass, out=0 * state, where=mass > 0))
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class MinkowskiCMeans(FuzzyModel):
+    """Fuzzy c-means whose cost is the p-norm of a row's offset, raised to `2 * power`.
+
+    Parameters
+    ----------
+    n_clusters : int, default=8
+    m : float or "auto", default="auto"
+    p : float, default=2
+        From 1 (Manhattan) to `inf` (Chebyshev).
+    power : float, default=1
+        In (0, 1]. 1/2 gives unsquared distances; lower values resist outliers more.
+
+    docs/reference.md has the parameters, attributes and methods that all models share.
+    """
+
+    p: float = 2.0
+    power: float = 1.0
+    max_iter: int = 1000
+
+    def _rule_at(self, m: float) -> MinkowskiRule:
+        return MinkowskiRule(m=m, p=float(self.p), power=float(self.power))
+
+    def _rule(self) -> Rule:
+        return self._rule_at(self.m_)
+
+    def _descend(self, problem: Problem, centers: np.ndarray, m: float) -> Procedure[Solution]:
+        unit = _typical_offset(problem, centers)
+        *coarse, last = _stages(self._rule_at(m), unit)
+        if self.power < 1:
+            centers = self._robust_start(problem, coarse[0], centers)
+        history: list[float] = []
+        for rule in coarse:
+            tol = max(rule.eps, rule.tau * unit) / 3 / problem.scale
+            if self.accelerate:
+                centers = problem.rehearse(rule, centers, tol).state
+            elif rule.p == self.p:
+                effort = replace(self._effort, tol=tol, max_iter=self.max_iter - len(history))
+                stage = yield from problem.solve(rule, centers, effort)
+                centers, history = stage.state, history + stage.history
+                if len(history) == self.max_iter:
+                    return replace(stage, history=history, converged=False)
+        effort = replace(self._effort, max_iter=self.max_iter - len(history))
+        solution = yield from problem.solve(last, centers, effort, self._scouts and self.power == 1)
+        return replace(solution, history=history + solution.history)
+
+    def _takes_gaps(self) -> bool:
+        return self.p == 2
+
+    def _check_parameters(self) -> None:
+        if self.p != math.inf:
+            checks.at_least("p", self.p, 1)
+        holds = checks.is_number(self.power) and 0 < self.power <= 1
+        checks.require("power", self.power, holds, "greater than 0 and at most 1")
+        super()._check_parameters()
+
+
+def _typical_offset(problem: Problem, centers: np.ndarray) -> float:
+    """One feature's usual offset from the nearest centre, whatever the outliers do."""
+    cost, weights = problem.core.nearest(centers)[1], problem.core.weights
+    if not (weights @ (cost > 0)):
+        return problem.scale
+    middle = np.quantile(cost, 0.5, weights=weights * (cost > 0), method="inverted_cdf")
+    return max(math.sqrt(middle / centers.shape[1]), 1e-4 * problem.scale)
+
+
+def _stages(rule: MinkowskiRule, unit: float) -> list[MinkowskiRule]:
+    """Ever less smoothed rules, the last of which the fit converges on."""
+    has_cusp = rule.power < 1 or rule.p < 2
+    smoothed = [replace(rule, eps=eps * unit * has_cusp, tau=tau) for eps, tau in _STAGES]
+    if rule.p == math.inf:
+        return smoothed
+    last = replace(smoothed[-1], tau=0.0)
+    if rule.p > _NEARLY_INFINITE:
+        return [*(replace(stage, p=math.inf) for stage in smoothed[:-1]), last]
+    return [*(replace(stage, tau=0.0) for stage in smoothed[:-1] if has_cusp), last]
