@@ -6,41 +6,53 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from dfuzzy.data.files import open_data
-    from dfuzzy.engine.clusters import connect
-    from dfuzzy.models.fcm import FuzzyCMeans
-    from dfuzzy.models.kmeans import KMeans
-    from dfuzzy.models.saving import load
+    from dfuzzy.data.files import open_data as open_data
+    from dfuzzy.engine.clusters import connect as connect
+    from dfuzzy.models.conditional import ConditionalCMeans as ConditionalCMeans
+    from dfuzzy.models.fcm import FuzzyCMeans as FuzzyCMeans
+    from dfuzzy.models.gustafson_kessel import GustafsonKessel as GustafsonKessel
+    from dfuzzy.models.inclusion import InclusionCMeans as InclusionCMeans
+    from dfuzzy.models.kernel import KernelCMeans as KernelCMeans
+    from dfuzzy.models.kmeans import KMeans as KMeans
+    from dfuzzy.models.meanshift import MeanShift as MeanShift
+    from dfuzzy.models.minkowski import MinkowskiCMeans as MinkowskiCMeans
+    from dfuzzy.models.possibilistic import PossibilisticCMeans as PossibilisticCMeans
+    from dfuzzy.models.possibilistic import PossibilisticFuzzyCMeans as PossibilisticFuzzyCMeans
+    from dfuzzy.models.saving import load as load
 
-# Imported on first use, so that the command line starts at once.
-_HOMES = {
-    "FuzzyCMeans": "models.fcm",
-    "KMeans": "models.kmeans",
+# What `--algorithm` takes, with the module and the name of its model.
+_MODELS = {
+    "fcm": ("fcm", "FuzzyCMeans"),
+    "kmeans": ("kmeans", "KMeans"),
+    "pcm": ("possibilistic", "PossibilisticCMeans"),
+    "pfcm": ("possibilistic", "PossibilisticFuzzyCMeans"),
+    "minkowski": ("minkowski", "MinkowskiCMeans"),
+    "gk": ("gustafson_kessel", "GustafsonKessel"),
+    "kernel": ("kernel", "KernelCMeans"),
+    "conditional": ("conditional", "ConditionalCMeans"),
+    "inclusion": ("inclusion", "InclusionCMeans"),
+    "meanshift": ("meanshift", "MeanShift"),
+}
+ALGORITHMS = {algorithm: name for algorithm, (_, name) in _MODELS.items()}
+
+# Everything is imported on first use, so that the command line starts at once.
+_HOMES = {name: f"models.{module}" for module, name in _MODELS.values()} | {
     "connect": "engine.clusters",
     "load": "models.saving",
     "open_data": "data.files",
 }
+_SUBMODULES = ("contexts", "inclusion")
 
-# The models, by the name that `--algorithm` takes.
-ALGORITHMS = {
-    "fcm": "FuzzyCMeans",
-    "kmeans": "KMeans",
-}
-
-__all__ = [
-    "FuzzyCMeans",
-    "KMeans",
-    "connect",
-    "load",
-    "open_data",
-]
+__all__ = sorted(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
+    if name in _SUBMODULES:
+        return importlib.import_module(f"dfuzzy.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'dfuzzy' has no attribute {name!r}")
     return getattr(importlib.import_module(f"dfuzzy.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return [*__all__, *_SUBMODULES]

@@ -27,10 +27,24 @@ every_prototype_model = pytest.mark.parametrize(
 )
 
 
-# No check is exempt. Their data is mostly noise, on which merged centres are a fair warning, and
-# some has four distinct rows, which is why the models have three clusters and not eight.
+merging_is_fine = pytest.mark.filterwarnings("ignore:the centres of clusters .* merged")
+
+
+def exemptions(model):
+    if not isinstance(model, dfuzzy.GustafsonKessel):
+        return {}
+    return {
+        "check_sample_weight_equivalence_on_dense_data": (
+            "With 15 rows in 30 dimensions many partitions cost nothing, and the seeds, which "
+            "depend on the rows' order, choose. test_weights_equal_repeated_rows fixes the start."
+        )
+    }
+
+
+# The checks' data is mostly noise, on which merged centres are a fair warning. Some has four
+# distinct rows, which is why the models have three clusters and not eight.
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-@parametrize_with_checks(MODELS)
+@parametrize_with_checks(MODELS, expected_failed_checks=exemptions)
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 
@@ -48,6 +62,20 @@ def test_weights_equal_repeated_rows(model, blobs):
     repeated = model.fit(X.repeat(weights, axis=0))
     assert_allclose(weighted.cluster_centers_, repeated.cluster_centers_, rtol=1e-7)
     assert weighted.objective_ == pytest.approx(repeated.objective_)
+
+
+@merging_is_fine
+@every_prototype_model
+def test_plain_iteration_never_raises_the_objective(model, blobs):
+    history = plain.textbook(clone(model), blobs[:3], 25).fit(blobs[:500]).history_
+    assert (np.diff(history) <= 1e-10 * history[1:]).all()
+
+
+@merging_is_fine
+@every_prototype_model
+def test_few_passes_on_a_million_overlapping_rows(model):
+    X, _ = plain.mixture(10**6, 4, 6, 0.45, seed=1, dtype="f")
+    assert clone(model).set_params(n_clusters=6).fit(X).n_passes_ <= 20
 
 
 @every_model
