@@ -5,12 +5,14 @@ import sys
 import click
 
 import dfuzzy
+from dfuzzy.cli.analysis import report, select
 from dfuzzy.cli.clustering import fit, predict
 from dfuzzy.cli.demo import demo
 
 
 @click.group(
-    commands=[fit, predict, demo], context_settings={"help_option_names": ["-h", "--help"]}
+    commands=[fit, predict, select, report, demo],
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(dfuzzy.__version__, prog_name="dfuzzy")
 def commands() -> None:

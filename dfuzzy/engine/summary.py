@@ -36,7 +36,8 @@ class Summary(Job):
 
     For each cluster: `sizes` (rows with its label), `fuzzy_sizes` (sum of w u), `squares` (w u^2),
     `mass` (w u^m), `scatter` (w u^2 |z|^2) and `cost` (w u^m |z|^2). For each cluster and feature,
-    under w u: `moment`, `second_moment` and their `moment_mass`. In all: `rows` (usable ones),
+    over the observed values of the rows with its label: `moment` (w x), `second_moment` (w x^2)
+    and `moment_mass` (w; one column if nothing can be missing). In all: `rows` (usable ones),
     `entropy` (w times `uncertainty`) and `silhouette` (sums of w y and of w y sil).
     """
 
@@ -53,11 +54,13 @@ class Summary(Job):
         pull = rules.product(sweep, rules.raised(sweep, shares, rule.m), weights)
         silhouettes = sweep.buffer(2)
         sweep.add(_silhouettes, shares, squares, silhouettes)
-        means = sums.mean_sums(sweep, weighted)
-        present = sweep.values
-        if sweep.presence is not None:
-            present = rules.product(sweep, present, sweep.presence)
-        labels = rule.labels(sweep, cost)
+        labels, values = rule.labels(sweep, cost), sweep.values
+        observed = sweep.valid if sweep.presence is None else rules.positive(sweep, sweep.presence)
+
+        # By label, since the faint shares of distant rows would swamp a cluster's spread.
+        def by_label(tile: np.ndarray) -> np.ndarray:
+            return sums.sums_by_label(sweep, labels, weights, tile, n_clusters)
+
         return {
             "rows": sums.totals(sweep, sweep.valid),
             "sizes": sums.tallies(sweep, labels, rule.labelled_rows(sweep), n_clusters),
@@ -68,11 +71,9 @@ class Summary(Job):
             "cost": sums.dots(sweep, pull, squares),
             "entropy": sums.dots(sweep, rules.uncertainty(sweep, shares), weights),
             "silhouette": sums.products(sweep, weights, silhouettes)[0],
-            "moment": means["moment"],
-            "moment_mass": means["mass"],
-            "second_moment": sums.products(
-                sweep, weighted, rules.product(sweep, present, sweep.values)
-            ),
+            "moment": by_label(values),
+            "moment_mass": by_label(observed),
+            "second_moment": by_label(rules.product(sweep, values, values)),
         }
 
     def finish(self, block: Block, sums: Sums) -> Sums:

@@ -2,7 +2,7 @@
 
 import hashlib
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
@@ -12,7 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from dfuzzy.data.table import Table
 from dfuzzy.engine.checkpoint import Checkpoint
-from dfuzzy.engine.jobs import Job, Sums, drive, together
+from dfuzzy.engine.jobs import Job, Procedure, Sums, drive, together
 from dfuzzy.engine.opening import Survey, open_table, sample_size
 from dfuzzy.engine.passes import Passes
 from dfuzzy.engine.problem import Problem
@@ -28,6 +28,8 @@ from dfuzzy.models.saving import stored_parameters
 if TYPE_CHECKING:
     from dfuzzy.models.base import Model
 
+Fit = tuple["Model", Problem]
+
 
 def fit_together(
     models: Sequence["Model"],
@@ -37,17 +39,19 @@ def fit_together(
     *,
     contexts: Sequence[str] | None = None,
     summarize: bool = False,
+    review: Callable[[list[Fit]], Procedure[list[Fit]]] | None = None,
 ) -> list[Sums]:
     """Fit models that read X alike, as the first one does, in shared passes.
 
     `contexts` names each model's own entry of `aligned`. With `summarize`, the last pass also
-    takes each model's `Summary`; those are returned, and the models' doubts are kept in
-    `_fit_doubts` and not warned of.
+    takes each model's `Summary`; those are returned, and the models' doubts are left to the
+    caller. `review` sees the fits once the data is surveyed; it may change their parameters,
+    and returns those to go on with.
     """
     lead = models[0]
     for model in models:
         model._check_parameters()
-    seed, checkpoint = _seed(lead.random_state), None
+    seed, checkpoint = draw_seed(lead.random_state), None
     if lead.checkpoint is not None:
         checkpoint = Checkpoint(lead.checkpoint, [_identity(model) for model in models], seed)
         seed = checkpoint.seed
@@ -82,6 +86,7 @@ def fit_together(
             return results
 
         fits = list(zip(models, problems, strict=True))
+        fits = drive(review(fits), run) if review else fits
         solutions = drive(together([model._solve(problem) for model, problem in fits]), run)
         closing: list[Job] = []
         for (model, problem), solution in zip(fits, solutions, strict=True):
@@ -93,15 +98,12 @@ def fit_together(
 
     for (model, problem), sums in zip(fits, results[:: 1 + summarize], strict=True):
         _finish(model, problem, table, sums, passes.count)
-        doubts = model._doubts(problem)
-        if summarize:
-            model._fit_doubts = doubts
-        for doubt in () if summarize else doubts:
+        for doubt in () if summarize else model._doubts(problem):
             warnings.warn(doubt, ConvergenceWarning, stacklevel=3)
     return results[1::2] if summarize else []
 
 
-def _seed(random_state: Any) -> int:
+def draw_seed(random_state: Any) -> int:
     """The one number that all of a fit's randomness comes from."""
     if isinstance(random_state, np.random.RandomState):
         return int(random_state.randint(2**31))

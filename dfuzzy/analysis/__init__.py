@@ -1,0 +1,1 @@
+"""Judging and showing fitted models: validity, selection and the report."""

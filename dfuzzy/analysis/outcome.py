@@ -1,0 +1,85 @@
+"""A result as plots and reports see it: the model, its summary and its lazy layers."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from dfuzzy.models.base import Model
+from dfuzzy.models.results import read_summary
+from dfuzzy.models.saving import load
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """A fitted model, with what is known of the rows that it was applied to."""
+
+    model: Any
+    summary: Mapping[str, Any] | None = None  # as `read_summary` gives it
+    layers: xr.Dataset | None = None
+
+    @classmethod
+    def of(cls, source: "Source") -> "Outcome":
+        """The outcome of a stored result, or of a model alone. No layer is read."""
+        if isinstance(source, Outcome):
+            return source
+        if isinstance(source, Model):
+            source._check_fitted()
+            return cls(source)
+        if not isinstance(source, str | os.PathLike):
+            raise TypeError(f"give a result's path or a fitted model, not {type(source).__name__}")
+        return cls(load(source), read_summary(source), xr.open_zarr(source))
+
+    @property
+    def n_clusters(self) -> int:
+        """How many clusters there are."""
+        return len(self.model.cluster_centers_)
+
+    @property
+    def is_crisp(self) -> bool:
+        """Whether every row belongs wholly to one cluster."""
+        return bool(self.model._rule().m == 1)
+
+    @property
+    def is_grid(self) -> bool:
+        """Whether there are layers to map."""
+        return self.layers is not None and self.layers["label"].ndim > 1
+
+    @property
+    def sizes(self) -> np.ndarray:
+        """The number of rows with each label."""
+        return np.asarray(self.summary["sizes"] if self.summary else self.model.cluster_sizes_)
+
+    @property
+    def shares(self) -> np.ndarray:
+        """Each cluster's share of the labelled rows."""
+        return np.asarray(self.sizes / max(self.sizes.sum(), 1))
+
+    @property
+    def fuzzy_shares(self) -> np.ndarray | None:
+        """Each cluster's share of the weighted memberships, if that says more than `shares`."""
+        if not self.summary:
+            return None
+        sizes = self.summary["fuzzy_sizes"]
+        return None if np.array_equal(sizes, self.sizes) else sizes / (sizes.sum() or 1)
+
+    @property
+    def deviations(self) -> np.ndarray:
+        """The standard deviations of each cluster's rows, in the data's units; NaN if unknown."""
+        if not self.summary:
+            return np.full((self.n_clusters, self.model.n_features_in_), np.nan)
+        mass, n_features = self.summary["moment_mass"], self.model.n_features_in_
+        mass = np.where(mass > 0, mass, np.nan)
+        variance = self.summary["second_moment"] / mass - (self.summary["moment"] / mass) ** 2
+        deviations = np.sqrt(np.maximum(variance[:, :n_features], 0))
+        return np.asarray(deviations * self.model._scaling.divisor)
+
+    def largest(self, count: int) -> np.ndarray:
+        """The numbers of the largest clusters, in ascending order."""
+        return np.sort(np.argsort(-self.sizes, kind="stable")[:count])
+
+
+Source = Outcome | Model | str | os.PathLike[str]

@@ -1,0 +1,124 @@
+"""`dfuzzy select` and `dfuzzy report`."""
+
+import json
+from collections.abc import Iterable
+from pathlib import PurePath
+from typing import Any
+
+import click
+
+import dfuzzy
+from dfuzzy.cli import options
+from dfuzzy.cli.messages import reporting
+
+_overwrite = click.option("--overwrite", is_flag=True, help="Replace existing outputs.")
+
+
+def counts(text: str) -> Iterable[int]:
+    """Numbers of clusters, as FIRST:LAST, FIRST:LAST:STEP or a comma-separated list."""
+    try:
+        if ":" not in text:
+            return [int(part) for part in text.split(",")]
+        first, last, *step = map(int, text.split(":", 2))
+        if found := range(first, last + 1, *step):
+            return found
+    except ValueError:
+        pass
+    raise ValueError(f"give a rising range, as 2:12 or 10:50:5, or a list, as 3,5,8; got {text!r}")
+
+
+def fuzzifiers(text: str) -> list[float | str]:
+    """Comma-separated values of m."""
+    return [options.number_or_word(part.strip()) for part in text.split(",")]
+
+
+@click.command()
+@click.argument("data")
+@click.option(
+    "--clusters",
+    type=counts,
+    default="2:12",
+    show_default=True,
+    metavar="FIRST:LAST",
+    help="Numbers of clusters to try, both ends included. Or FIRST:LAST:STEP, or a list: 3,5,8.",
+)
+@click.option(
+    "--m", type=fuzzifiers, metavar="A,B", help="Fuzzifiers to try. Default: one that suits all."
+)
+@options.reading
+@options.solving
+@click.option("--plot", metavar="FILE", help="Draw the indices in a .png, .svg or .pdf file.")
+@click.option("--table", metavar="FILE", help="Write the table to a .csv file.")
+@click.option("--save-model", metavar="PATH", help="Store the recommended model, for `predict`.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
+@_overwrite
+@options.running
+def select(
+    data: str,
+    clusters: Iterable[int],
+    m: list[float | str] | None,
+    algorithm: str,
+    weights: str | None,
+    plot: str | None,
+    table: str | None,
+    save_model: str | None,
+    as_json: bool,
+    overwrite: bool,
+    run_on: str | None,
+    quiet: bool,
+    **parameters: Any,
+) -> None:
+    """Compare numbers of clusters on DATA, and recommend one."""
+    with reporting(quiet):
+        import fsspec
+
+        from dfuzzy.data.destination import Destination
+        from dfuzzy.extras import require_extra
+
+        # Refuse now, and not after the work.
+        _check_ending("--plot", plot, ".png", ".svg", ".pdf")
+        _check_ending("--table", table, ".csv")
+        paths = [path for path in (plot, table, save_model) if path]
+        outputs = {path: Destination(path, overwrite, source=data) for path in paths}
+        if len(outputs) < len(paths):
+            raise ValueError("two outputs have the same path; give each its own")
+        if plot:
+            require_extra("plot", "matplotlib", "jinja2")
+        model, X = options.make_model(algorithm, parameters), dfuzzy.open_data(data)
+        with options.cluster(run_on):
+            found = dfuzzy.select(model, X, clusters, m, weights)
+        click.echo(_as_json(found) if as_json else found)
+        if save_model:
+            found.best.save(save_model, overwrite=overwrite)
+        if table:
+            with outputs[table].staged() as url:
+                found.table.to_csv(url, index=False)
+        if plot:
+            with outputs[plot].staged() as url, fsspec.open(url, "wb") as file:
+                found.plot().savefig(file, format=PurePath(plot).suffix[1:], dpi=130)
+        for path in paths:
+            click.echo(f"wrote {path}", err=as_json)
+
+
+def _check_ending(option: str, path: str | None, *endings: str) -> None:
+    if path and PurePath(path).suffix.lower() not in endings:
+        raise ValueError(f"{option} must end in {' or '.join(endings)}, got {path!r}")
+
+
+def _as_json(found: Any) -> str:
+    # pandas writes null for infinity, which JSON lacks.
+    lines = json.loads(found.table.to_json(orient="records", double_precision=15))
+    chosen = {"n_clusters": found.best.n_clusters, "m": getattr(found.best, "m_", None)}
+    return json.dumps(chosen | {"rule": found.rule, "reason": found.reason, "table": lines})
+
+
+@click.command()
+@click.argument("result")
+@click.argument("page", metavar="REPORT.html")
+@click.option("--title", help="The page's heading. Default: from the result's name.")
+@_overwrite
+def report(result: str, page: str, title: str | None, overwrite: bool) -> None:
+    """Write one self-contained web page about RESULT, from `fit` or `predict`."""
+    with reporting():
+        dfuzzy.plot.report(result, page, title=title, overwrite=overwrite)
+        click.echo(f"wrote {page}")
