@@ -1,17 +1,36 @@
 """Fitting a grid of candidates in shared passes, well enough to rank them."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from dfuzzy.analysis.indices import indices
 from dfuzzy.analysis.separation import separation
 from dfuzzy.engine.jobs import Procedure, Sums, together
-from dfuzzy.engine.problem import Problem
+from dfuzzy.engine.problem import Effort, Problem
+from dfuzzy.engine.rule import Rule
+from dfuzzy.engine.solver import Solution
 from dfuzzy.models.fitting import Fit, fit_together
 
 _LEAST_ROWS = 4  # for each cluster; with fewer, centres sit on rows and flatter every index
+
+
+class _Rough(Problem):
+    """Converges on the sample, and takes one step on all the rows.
+
+    Surplus centres would need many passes to settle, since they can turn about a round cluster
+    at almost no cost; for the same reason, where they settle hardly changes an index.
+    """
+
+    def solve(
+        self, rule: Rule, state: np.ndarray, effort: Effort, scout: bool = False
+    ) -> Procedure[Solution]:
+        if effort.accelerate and not self.is_small:
+            effort = replace(effort, max_iter=1)
+        return super().solve(rule, state, effort, scout)
 
 
 def compare(
@@ -24,25 +43,22 @@ def compare(
         kept.extend((yield from _prepare(fits)))
         return kept
 
-    sums = fit_together(candidates, X, sample_weight, aligned, summarize=True, review=review)
+    sums = fit_together(
+        candidates, X, sample_weight, aligned, summarize=True, problem_type=_Rough, review=review
+    )
     table = pd.DataFrame([_line(*fit, found) for fit, found in zip(kept, sums, strict=True)])
     keys = [key for key in ("m", "n_clusters") if key in table]
     return table.drop_duplicates(keys).sort_values(keys, ignore_index=True)
 
 
 def _prepare(fits: list[Fit]) -> Procedure[list[Fit]]:
-    """Drop the candidates that cannot start, give the rest one m, and limit their passes."""
+    """Drop the candidates that cannot start, and give the rest one m."""
     fewest = min(problem.n_clusters for _, problem in fits)
     fuzzifiers = yield from together([_fuzzifier(*fit, fewest) for fit in fits])
     safe = {fit: m for fit, m in zip(fits, fuzzifiers, strict=True) if m is not None}
     automatic = {model: m for (model, _), m in safe.items() if _is_automatic(model)}
     for model in automatic:
         model.set_params(m=min(automatic.values()))
-    for model, problem in safe:
-        # It will converge on the sample, which is enough to rank it. Surplus centres would take
-        # many passes to settle, since they can turn about a round cluster at no cost.
-        if model.get_params()["accelerate"] and not problem.is_small:
-            model.set_params(max_iter=1)
     return list(safe)
 
 

@@ -39,6 +39,7 @@ def fit_together(
     *,
     contexts: Sequence[str] | None = None,
     summarize: bool = False,
+    problem_type: type[Problem] = Problem,
     review: Callable[[list[Fit]], Procedure[list[Fit]]] | None = None,
 ) -> list[Sums]:
     """Fit models that read X alike, as the first one does, in shared passes.
@@ -69,7 +70,7 @@ def fit_together(
         preparation = _prepare(models, table, survey)
         scaling = lead._scaling.widened(table.width)
         problems = [
-            Problem(survey, scaling, preparation, context, model._expected_clusters(), seed)
+            problem_type(survey, scaling, preparation, context, model._expected_clusters(), seed)
             for model, context in zip(models, own, strict=True)
         ]
 
