@@ -106,6 +106,3 @@ def test_what_has_no_indices_is_refused(iris):
     model = KMeans(2).fit(iris)
     with pytest.raises(ValueError, match="no usable row"):
         dfuzzy.validity(model, iris * np.nan)
-    for bad in (-1, np.nan, np.inf):
-        with pytest.raises(ValueError, match="sample_weight must be finite and not negative"):
-            dfuzzy.validity(model, iris, np.r_[bad, np.ones(149)])

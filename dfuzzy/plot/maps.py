@@ -162,6 +162,8 @@ class _Side:
         is_number = places.dtype.kind in "iuf" and np.isfinite(places).all()
         if not is_number or len(np.unique(places)) < len(places):
             places, self.names = np.arange(len(places)), _text(coordinate)
+        elif self.name in _LONGITUDES:  # a region may cross the date line
+            places = np.unwrap(places, period=360)
         # An image counts its rows from the top, at their corners or their middles.
         offsets = set(places - np.arange(len(places)) * (1 if self.names else self.step))
         self.counts_cells = offsets in ({0}, {0.5}) and self.name not in _LATITUDES and not units
