@@ -101,6 +101,8 @@ def _draw(layer: xr.DataArray, title: str, look: Mapping[str, Any]) -> tuple[Fig
     for side, axis, most in ((x, axes[0].xaxis, 6 // columns + 1), (y, axes[0].yaxis, 8)):
         if side.names is not None:
             name_ticks(axis, side.names, most)
+        elif side.counts_cells:
+            whole_ticks(axis, most)
     for ax in axes:
         spec = ax.get_subplotspec()
         ax.set_xlabel(x.title * spec.is_last_row(), fontsize=9)
