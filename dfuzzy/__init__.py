@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from dfuzzy.analysis.indices import validity as validity
+    from dfuzzy.analysis.selection import select as select
     from dfuzzy.data.files import open_data as open_data
     from dfuzzy.engine.clusters import connect as connect
     from dfuzzy.models.conditional import ConditionalCMeans as ConditionalCMeans
@@ -40,8 +42,10 @@ _HOMES = {name: f"models.{module}" for module, name in _MODELS.values()} | {
     "connect": "engine.clusters",
     "load": "models.saving",
     "open_data": "data.files",
+    "select": "analysis.selection",
+    "validity": "analysis.indices",
 }
-_SUBMODULES = ("contexts", "inclusion")
+_SUBMODULES = ("contexts", "inclusion", "plot")
 
 __all__ = sorted(_HOMES)
 
