@@ -93,3 +93,14 @@ def test_resists_and_flags_outliers(model):
 def test_bad_parameters(iris, parameters, message):
     with pytest.raises(ValueError, match=message):
         PossibilisticFuzzyCMeans(3, **parameters).fit(iris)
+
+
+@pytest.mark.filterwarnings("ignore:the centres of clusters")
+def test_the_default_start_spends_no_centre_on_outliers_but_keeps_a_small_cluster():
+    X, truth = plain.with_outliers()
+    X[900:] *= 1.5
+    assert plain.worst_miss(FuzzyCMeans(3, random_state=0).fit(X).cluster_centers_, truth) > 1
+    model = PossibilisticFuzzyCMeans(3, random_state=0).fit(X)
+    assert plain.worst_miss(model.cluster_centers_, truth) < 0.5  # within the clusters
+    X, truth = np.r_[X[:900], X[:40] + 30], np.r_[truth, [[30, 30]]]
+    assert plain.worst_miss(PossibilisticCMeans(4).fit(X).cluster_centers_, truth) < 0.3

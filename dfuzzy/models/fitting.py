@@ -146,7 +146,7 @@ def _adopt(model: "Model", solution: Solution, problem: Problem, survey: Survey)
 
 def _finish(model: "Model", problem: Problem, table: Table, sums: Sums, n_passes: int) -> None:
     model.n_passes_, model.cluster_sizes_ = n_passes, sums["sizes"]
-    model.objective_ = float(sums["objective"].sum()) + model._rule().penalty(model._state())
+    model.objective_ = float(sums["objective"].sum())
     if "labels" in sums:
         model.labels_ = table.frame.wrap(sums["labels"].reshape(table.sample_shape), "label")
     elif table.is_lazy:

@@ -20,6 +20,8 @@ from dfuzzy.models import checks
 from dfuzzy.models.fuzzy import FuzzyModel
 from dfuzzy.models.ordering import standard_order
 
+_OUTLYING = 10  # times the median row's cost
+
 
 @inlined
 def _two_way(cost: Vector, eta: float, exponent: Exponent) -> tuple[Vector, Vector, Vector]:
@@ -131,6 +133,17 @@ class _MeanCosts(Job):
         return {"cost": sums.dots(sweep, pull, cost), "mass": sums.totals(sweep, pull)}
 
 
+def _without_outliers(problem: Problem, centers: np.ndarray) -> np.ndarray | None:
+    """Other seeds, if these spend a centre on scattered rows, which it would then call typical."""
+    cost, weights = problem.core.nearest(centers)[1], problem.core.weights
+    cap = _OUTLYING * np.quantile(cost, 0.5, weights=weights, method="inverted_cdf")
+    for seeds in problem.trimmed_seeds():
+        other = problem.core.nearest(seeds)[1]
+        if weights @ np.minimum(other, cap) < 0.8 * weights @ np.minimum(cost, cap):
+            return seeds
+    return None
+
+
 @dataclass(kw_only=True, repr=False, eq=False)
 class _TypicalityModel(FuzzyModel):
     """A model that starts from an FCM fit, which also gives eta unless that is given."""
@@ -152,7 +165,11 @@ class _TypicalityModel(FuzzyModel):
         return self._rule_with(self.m_, self.eta_)
 
     def _descend(self, problem: Problem, centers: np.ndarray, m: float) -> Procedure[Solution]:
-        centers = yield from self._fcm_start(problem, centers, m)
+        trimmed = _without_outliers(problem, centers) if self._scouts else None
+        scout = self._scouts and trimmed is None
+        centers = yield from self._fcm_start(
+            problem, centers if trimmed is None else trimmed, m, scout
+        )
         if not self._keeps_order():  # a given eta is in the order of the results
             centers = centers[standard_order(centers)]
         if self.eta is None:

@@ -1,0 +1,1 @@
+"""dfuzzy timed beside its peers. Start with `make benchmark`."""
