@@ -1,14 +1,47 @@
 """The summary that a command prints when it is done."""
 
+import json
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import click
 
 _MOST_FEATURES = 8
 _MOST_CLUSTERS = 40
+_MOST_NAMES = 60
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON.")
 
 
-def print_summary(model: Any, sizes: Any, n_rows: int, n_skipped: int, fitted: bool) -> None:
+def print_result(
+    model: Any, summary: Mapping[str, Any], path: str, as_json: bool, fitted: bool
+) -> None:
+    """What was written to `path`, for people or for scripts."""
+    from dfuzzy.data.paths import shown
+
+    counts = summary["sizes"], int(summary["rows"][0]), int(summary["skipped"])
+    if not as_json:
+        print_summary(model, *counts, fitted, summary["carried"])
+        click.echo(f"\nwrote {shown(path)}")
+        return
+    described = {
+        "result": shown(path),
+        "model": type(model).__name__,
+        "n_clusters": len(model.cluster_centers_),
+        "m": getattr(model, "m_", None),
+        "features": model._schema.labels,
+        "carried": summary["carried"],
+        **dict(zip(("sizes", "n_samples", "n_skipped"), counts, strict=True)),
+        "centers": model.cluster_centers_,
+    }
+    for name in ("objective", "converged", "n_iter", "n_passes") if fitted else ():
+        described[name] = getattr(model, f"{name}_")
+    click.echo(json.dumps(described, default=lambda value: value.tolist()))
+
+
+def print_summary(
+    model: Any, sizes: Any, n_rows: int, n_skipped: int, fitted: bool, carried: Sequence[str] = ()
+) -> None:
     """The model, the rows, and a table of the clusters' sizes and centres."""
     centers, labels = model.cluster_centers_, model._schema.labels
     title = f"{type(model).__name__}: {len(centers)} clusters"
@@ -17,11 +50,11 @@ def print_summary(model: Any, sizes: Any, n_rows: int, n_skipped: int, fitted: b
     if fitted:
         state = "converged" if model.converged_ else "not converged"
         click.echo(f"passes: {model.n_passes_} ({state}), objective {model.objective_:.6g}")
-    if len(labels) > _MOST_FEATURES:
-        click.echo(
-            f"features ({len(labels)}): {', '.join(labels[:60])}" + ", ..." * (len(labels) > 60)
-        )
-    table = [["cluster", "size", "share", *labels[:_MOST_FEATURES]]]
+    if model._schema.names or len(labels) > _MOST_FEATURES:
+        _print_names("features", labels)
+    if carried:
+        _print_names("carried, not clustered", carried)
+    table = [["cluster", "size", "share", *map(_printable, labels[:_MOST_FEATURES])]]
     for number, (size, center) in enumerate(zip(sizes[:_MOST_CLUSTERS], centers, strict=False)):
         cells = [f"{value:.5g}" for value in center[:_MOST_FEATURES]]
         table.append([str(number), f"{size:,}", f"{size / max(n_rows, 1):.1%}", *cells])
@@ -32,3 +65,13 @@ def print_summary(model: Any, sizes: Any, n_rows: int, n_skipped: int, fitted: b
         click.echo("  ".join(map(str.rjust, row, widths)) + more)
     if len(centers) > _MOST_CLUSTERS:
         click.echo(f"... and {len(centers) - _MOST_CLUSTERS} more")
+
+
+def _print_names(title: str, names: Sequence[str]) -> None:
+    more = ", ..." * (len(names) > _MOST_NAMES)
+    click.echo(f"{title} ({len(names)}): {', '.join(map(_printable, names[:_MOST_NAMES]))}{more}")
+
+
+def _printable(name: str) -> str:
+    """A name from a file, without line breaks or a terminal's control codes."""
+    return name if name.isprintable() else repr(name)

@@ -25,11 +25,27 @@ def read_zarr_array(array: Any, request: Request) -> Table:
     """Read a zarr array. Its attributes may declare nodata; its `fill_value` does not."""
     dims = getattr(array.metadata, "dimension_names", None) or array.attrs.get("_ARRAY_DIMENSIONS")
     dims = tuple(dims) if dims and all(dims) else None
+    name = repr(array.path) if array.path else "the array"
+    return _read_stored(array, array.chunks, name, dims, declared_nodata(array.attrs), request)
+
+
+def read_npy_file(array: Any, request: Request) -> Table:
+    """Read an `NpyFile`, any part of which can be read alone."""
+    return _read_stored(array, (1,) * array.ndim, array.path, None, (), request)
+
+
+def _read_stored(
+    array: Any,
+    chunk_shape: tuple[int, ...],
+    name: str,
+    dims: tuple[str, ...] | None,
+    nodata: tuple[float, ...],
+    request: Request,
+) -> Table:
     samples, features = _axes(array.ndim, dims, request)
     row_bytes = math.prod(array.shape[axis] for axis in features) * array.dtype.itemsize
-    name = repr(array.path) if array.path else "the array"
-    data = lazy_blocks(array, array.chunks, samples, row_bytes, request.sizing(), name)
-    return _as_table(Piece(data, samples, features, declared_nodata(array.attrs)), dims, request)
+    data = lazy_blocks(array, chunk_shape, samples, row_bytes, request.sizing(), name)
+    return _as_table(Piece(data, samples, features, nodata), dims, request)
 
 
 def _is_plain(X: Any) -> bool:

@@ -1,34 +1,101 @@
-"""Opening a path or URL lazily."""
+"""Opening a path, glob or URL lazily."""
 
 import os
-from collections.abc import Mapping
 from typing import Any
 
+from dfuzzy.data.paths import FORMATS, File, Options, expand, format_of, natural_order, shown
+from dfuzzy.extras import require_extra
 
-def open_data(path: Any, storage_options: Mapping[str, Any] | None = None) -> Any:
-    """Open a zarr store as something that every model takes for X. No values are read."""
-    import xarray as xr
+
+def open_data(path: Any, storage_options: Options = None) -> Any:
+    """Open a file, store, glob or URL as something that every model takes for X.
+
+    Small tables, small `.npy` files and pictures are read at once; the rest wait for a pass.
+    """
+    if not isinstance(path, str | os.PathLike):
+        return _from_zarr(path, "the group")
+    kind = stored_format(path, storage_options)
+    if kind == "zarr":
+        return _open_zarr(path, storage_options)
+    files = expand(path, storage_options)
+    if kind == "text":
+        from dfuzzy.data.formats.delimited import open_delimited
+
+        return open_delimited(files)
+    if kind == "parquet":
+        require_extra("parquet", "pyarrow")
+        from dfuzzy.data.formats.parquet import open_parquet
+
+        return open_parquet(files)
+    if kind == "netcdf":
+        require_extra("netcdf", "netCDF4")
+        from dfuzzy.data.formats.netcdf import open_netcdf
+
+        return open_netcdf(files)
+    if len(files) > 1:
+        raise ValueError(
+            f"{shown(path)} matches {len(files)} files, but only tables and NetCDF files are "
+            "joined; name one"
+        )
+    if kind == "npy":
+        from dfuzzy.data.formats.npy import open_npy
+
+        return open_npy(files[0])
+    if kind == "geotiff":
+        require_extra("raster", "rioxarray")
+        from dfuzzy.data.formats.geotiff import open_geotiff
+
+        return open_geotiff(files[0])
+    require_extra("raster", "PIL")
+    from dfuzzy.data.formats.images import open_image
+
+    return open_image(files[0])
+
+
+def stored_format(path: Any, storage_options: Options = None) -> str:
+    """The format of something to read: its ending says, but a folder is zarr or Parquet."""
+    kind, file = format_of(path), File.at(path, storage_options)
+    if kind and kind != "parquet" and file.is_local and os.path.isdir(file.path):
+        return "zarr"
+    return kind or "zarr"
+
+
+def _open_zarr(path: Any, storage_options: Options) -> Any:
     import zarr
 
-    node = path
-    if not isinstance(node, zarr.Group):
-        try:
-            node = zarr.open(
-                os.fspath(path), mode="r", storage_options=dict(storage_options or {}) or None
-            )
-        except (FileNotFoundError, NotADirectoryError) as error:
-            raise FileNotFoundError(f"there is no zarr store at {path}; check the path") from error
-    if isinstance(node, zarr.Array):
-        return node
     try:
-        consolidated = node.metadata.consolidated_metadata is not None
-        data = xr.open_zarr(node.store, node.path or None, chunks=None, consolidated=consolidated)
+        node = zarr.open(
+            os.fspath(path), mode="r", storage_options=dict(storage_options or {}) or None
+        )
+    except (FileNotFoundError, NotADirectoryError) as error:
+        file = File.at(path, storage_options)
+        if file.fs.isfile(file.path) or "*" in file.name:
+            raise ValueError(
+                f"cannot tell the format of {file.name}; give a zarr store, or a file that ends "
+                f"in {', '.join(endings[0] for endings in FORMATS.values())}, .tsv or .jpg"
+            ) from None
+        if file.matches(f"{file.path}/**/*.parquet"):
+            require_extra("parquet", "pyarrow")
+            from dfuzzy.data.formats.parquet import open_parquet
+
+            return open_parquet([file])
+        raise FileNotFoundError(f"there is no zarr store at {file.name}; check the path") from error
+    return node if isinstance(node, zarr.Array) else _from_zarr(node, shown(path))
+
+
+def _from_zarr(group: Any, name: str) -> Any:
+    import xarray as xr
+
+    try:
+        consolidated = group.metadata.consolidated_metadata is not None
+        data = xr.open_zarr(group.store, group.path or None, chunks=None, consolidated=consolidated)
     except KeyError as error:  # its arrays have no dimension names
-        arrays = dict(node.arrays())
+        arrays = dict(group.arrays())
         if len(arrays) != 1:
             raise ValueError(
-                f"{path} is a group of unlabelled arrays; add one of {sorted(arrays)} to the path"
+                f"{name} is a group of unlabelled arrays; add one of {sorted(arrays)} to the path"
             ) from error
         return arrays.popitem()[1]
     # A store lists its arrays in no fixed order.
-    return xr.Dataset({name: data.variables[name] for name in sorted(data.data_vars)}, data.coords)
+    names = sorted(data.data_vars, key=natural_order)
+    return xr.Dataset({name: data.variables[name] for name in names}, data.coords)

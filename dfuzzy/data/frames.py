@@ -1,12 +1,28 @@
 """Like in, like out: giving per-row results the shape and labels of their input."""
 
-from collections.abc import Hashable, Mapping
+import re
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 CLUSTER = "cluster"
+BAND_NUMBER = "band_number"  # a coordinate of rasters, beside the bands' names
+_RESULT_NAME = re.compile(
+    r"label|uncertainty|centers|cluster|feature|(membership|typicality)(_[0-9]+)?"
+)
+
+
+def free_names(names: Iterable[str], dims: Iterable[Hashable]) -> list[str]:
+    """Distinct names for an input's columns, with "input_" before any that a result uses."""
+    taken, free = set(dims), []
+    for name in names:
+        while name in taken or not name or _RESULT_NAME.fullmatch(name):
+            name = f"input_{name}"
+        taken.add(name)
+        free.append(name)
+    return free
 
 
 @dataclass(frozen=True)
@@ -19,6 +35,11 @@ class Frame:
     dims: tuple[Hashable, ...]  # of the samples
     cluster_axis: int  # where the features were
     attrs: Mapping[str, Any] = field(default_factory=dict)  # for each result, as a grid mapping
+
+    @property
+    def carried(self) -> list[str]:
+        """The input's columns that are not clustered."""
+        return []
 
     def wrap(self, result: Any, name: str) -> Any:
         """A result as the caller expects it."""

@@ -3,13 +3,15 @@
 import itertools
 import math
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from dfuzzy.data.assembly import Piece, assemble, declared_nodata, take_features
-from dfuzzy.data.frames import CLUSTER, LabelledFrame
+from dfuzzy.data.bands import by_number, matching_bands
+from dfuzzy.data.frames import BAND_NUMBER, CLUSTER, LabelledFrame
 from dfuzzy.data.request import Request, as_list, listing, locate
 from dfuzzy.data.stored import lazy_blocks
 from dfuzzy.data.table import Schema, Table
@@ -19,8 +21,7 @@ _USUAL_FEATURE_DIMS = {"band", "channel", "feature", "variable", "wavelength"}
 
 def read_labelled(X: xr.DataArray | xr.Dataset, request: Request) -> Table:
     """Read a DataArray or a Dataset, without stacking it."""
-    if isinstance(X, xr.DataArray):
-        X = X.to_dataset(name="values" if X.name is None or X.name in X.coords else X.name)
+    X = matching_bands(_as_dataset(X), request)
     names, picks = _variables(X, request)
     feature_dims = _feature_dims(X, names, request)
     widest = max((X.variables[name] for name in names), key=lambda variable: variable.ndim)
@@ -57,7 +58,24 @@ def read_labelled(X: xr.DataArray | xr.Dataset, request: Request) -> Table:
     table = assemble(pieces, schema, _frame(X, widest, sample_dims), columns, request)
     if picks is None or (request.expected and schema.names):
         return table
-    return take_features(table, locate(picks, X[feature_dims[0]].values, str(feature_dims[0])))
+    dim = feature_dims[0]
+    return take_features(table, locate(by_number(X, picks), X[dim].values, str(dim)))
+
+
+def choices(X: xr.DataArray | xr.Dataset, request: Request, named: Sequence[Any]) -> list[Any]:
+    """What `features` can pick from: the variables, or the labels along a lone variable."""
+    X, request = _as_dataset(X), replace(request, features=None)
+    names, _ = _variables(X, request)
+    if len(names) > 1 or len(dims := _feature_dims(X, names, request)) != 1:
+        return [str(name) for name in names]
+    labels = X[dims[0] if by_number(X, named) == list(named) else BAND_NUMBER].values
+    return [x.item() if labels.dtype.kind in "iu" else str(x) for x in labels]
+
+
+def _as_dataset(X: xr.DataArray | xr.Dataset) -> xr.Dataset:
+    if isinstance(X, xr.Dataset):
+        return X
+    return X.to_dataset(name="values" if X.name is None or X.name in X.coords else X.name)
 
 
 def _variables(X: xr.Dataset, request: Request) -> tuple[list[Hashable], list[Any] | None]:

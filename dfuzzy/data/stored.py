@@ -11,6 +11,8 @@ import numpy as np
 
 from dfuzzy.data import grid
 
+_MOST_CHUNKS = 2**16  # along an axis
+
 
 class UnreadableChunkError(OSError):
     """A part of the input could not be read or decoded."""
@@ -32,7 +34,9 @@ class _Reader:
             return np.asarray(self.array[region])
         except MemoryError:
             raise
-        except Exception:
+        except Exception as error:
+            if math.prod(self.chunk_shape) == 1:  # it is stored in one piece
+                raise UnreadableChunkError(f"cannot read {self.name} ({error})") from error
             self._find_fault(region)
             raise
 
@@ -66,7 +70,11 @@ def lazy_blocks(
 
     if 0 in array.shape:
         return np.empty(array.shape, array.dtype)
-    stored = grid.regular(array.shape, chunk_shape)
+    # Joined beforehand, because a list of a billion one-row chunks would itself fill the memory.
+    steps = zip(array.shape, chunk_shape, strict=True)
+    stored = grid.regular(
+        array.shape, [n * math.ceil(size / n / _MOST_CHUNKS) for size, n in steps]
+    )
     blocks = grid.grouped(tuple(stored[axis] for axis in sample_axes), row_bytes, sizing)
     by_axis = dict(zip(sample_axes, blocks, strict=True))
     return da.from_array(

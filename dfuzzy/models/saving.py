@@ -10,7 +10,7 @@ import numpy as np
 
 import dfuzzy
 from dfuzzy.data.frames import CLUSTER
-from dfuzzy.data.store import ResultGroup, read_attributes
+from dfuzzy.data.store import ResultGroup
 from dfuzzy.data.table import Schema
 from dfuzzy.engine.scaling import Scaling
 
@@ -124,7 +124,9 @@ def save_model(
 def load(
     path: str | os.PathLike[str], *, storage_options: Mapping[str, Any] | None = None
 ) -> "Model":
-    """Open the model in a store that `save` or `to_zarr` wrote. No stored code is run."""
+    """Open a saved model, or the model in a result. No stored code is run."""
+    from dfuzzy.data.outputs import read_attributes
+
     attributes = read_attributes(path, storage_options)
     if MODEL_ATTRIBUTE not in attributes:
         raise ValueError(f"{path} holds no dfuzzy model; give a saved model or a result")

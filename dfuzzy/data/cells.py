@@ -1,0 +1,128 @@
+"""Telling a table's numbers from its text, and turning columns into arrays."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+GAPS = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "-nan", "NULL", "null", "None")
+# Looser than what is read, so that a column of "1,200" or "$5" is refused and not taken for text.
+_SPACES = " \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}"
+NUMBER = (
+    "[-+\N{MINUS SIGN}(]?[$€£]? ?"
+    f"(?:[0-9]+(?:[,.'{_SPACES}][0-9]{{3}})*(?:[.,][0-9]*)?|[.,][0-9]+)"
+    f"(?:[eE][-+]?[0-9]+)?[{_SPACES}]?[%$€£)]?"
+)
+# In `DataFrame.attrs`, what a reader knows: `sources`, the columns that are `text` whatever they
+# look like, and `strays`, the value and place of each column's first cell that is no number.
+NOTES = "dfuzzy"
+_CODE = r"0[0-9]+"
+
+
+@dataclass(frozen=True)
+class Tally:
+    """What the filled cells of a column look like."""
+
+    numbers: int = 0
+    words: int = 0
+    codes: int = 0  # numbers with leading zeros, such as postcodes
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(
+            self.numbers + other.numbers, self.words + other.words, self.codes + other.codes
+        )
+
+    @property
+    def is_numbers(self) -> bool:
+        """Whether the column is meant to hold numbers, stray words or not."""
+        return self.numbers >= max(self.words, 1) and not self.codes
+
+
+def is_number_type(dtype: Any) -> bool:
+    """Whether a column of this type holds real numbers or booleans."""
+    return dtype.kind in "biuf" or (types.is_numeric_dtype(dtype) and dtype.kind != "c")
+
+
+def is_text_type(dtype: Any) -> bool:
+    """Whether a column of this type holds strings, or any objects."""
+    return bool(types.is_string_dtype(dtype))
+
+
+def filled_text(column: pd.Series) -> pd.Series:
+    """A column as trimmed text, with NA for each way to write a gap."""
+    text = column.astype("string").str.strip()
+    return text.mask(text.isin(GAPS))
+
+
+def tally(column: pd.Series) -> Tally:
+    """Count the numbers and the words in a column of text."""
+    text = filled_text(column).dropna()
+    numbers = text[text.str.fullmatch(NUMBER)]
+    return Tally(len(numbers), len(text) - len(numbers), int(numbers.str.fullmatch(_CODE).sum()))
+
+
+def parse_numbers(column: pd.Series, decimal: str = ".") -> tuple[pd.Series, int | None]:
+    """A column of text as numbers, and the position of the first cell that is none."""
+    text = filled_text(column)
+    if decimal == ",":
+        text = text.str.replace(".", "?", regex=False).str.replace(",", ".", regex=False)
+    numbers = pd.to_numeric(text, errors="coerce")
+    stray = np.flatnonzero(numbers.isna().to_numpy() & text.notna().to_numpy())
+    return numbers, int(stray[0]) if len(stray) else None
+
+
+def stray_error(value: Any, column: Any, place: str) -> ValueError:
+    """The error for a cell that should hold a number."""
+    return ValueError(
+        f"{place}, column {str(column)!r}: {str(value)[:60]!r} is not a plain number; correct the "
+        "cell, empty it if the value is missing, or leave the column out"
+    )
+
+
+def matrix_dtype(dtypes: Any) -> np.dtype:
+    """The type that holds all of these columns, and NaN if any of them can have gaps."""
+    plain = []
+    for dtype in set(dtypes):
+        if not isinstance(dtype, np.dtype) or dtype.kind not in "biuf":
+            dtype = np.float32 if getattr(dtype, "numpy_dtype", None) == "f4" else np.float64
+        plain.append(dtype)
+    return np.result_type(*plain)
+
+
+def as_matrix(rows: pd.DataFrame, dtype: np.dtype, source: str = "") -> np.ndarray:
+    """Columns as (rows, columns). Those of one NumPy type are not copied."""
+    if all(isinstance(own, np.dtype) and own.kind in "biuf" for own in set(rows.dtypes)):
+        return np.asarray(rows.to_numpy(dtype))
+    matrix = np.empty(rows.shape, dtype, order="F")
+    for position, (name, column) in enumerate(rows.items()):
+        if not is_number_type(column.dtype):
+            numbers, stray = parse_numbers(column)
+            if stray is not None:
+                place = f"{source}{', ' * bool(source)}row {column.index[stray]}"
+                raise stray_error(column.iloc[stray], name, place)
+            column = numbers
+        matrix[:, position] = column.to_numpy(dtype, na_value=np.nan)
+    return matrix
+
+
+def array_dtype(sample: pd.Series) -> Any:
+    """The NumPy type in which zarr and NetCDF can hold a column that begins like this."""
+    dtype = sample.dtype
+    if isinstance(dtype, np.dtype) and dtype.kind != "O":
+        return dtype
+    if dtype.kind == "M":
+        return np.dtype("datetime64[us]")
+    too_long = dtype.kind in "iu" and (sample.dropna().abs() > 2**53).any()
+    return np.dtype(float) if is_number_type(dtype) and not too_long else np.dtypes.StringDType()
+
+
+def as_array(column: pd.Series, dtype: Any) -> np.ndarray:
+    """A column in its `array_dtype`. Times are in UTC, and missing text is empty."""
+    if dtype.kind == "T":
+        return np.array(column.astype("string").to_numpy(object, na_value=""), dtype)
+    if dtype.kind == "M" and not isinstance(column.dtype, np.dtype):
+        column = pd.to_datetime(column.astype(object), utc=True).dt.tz_localize(None)
+    gaps = {"na_value": np.nan} if dtype.kind == "f" else {}
+    return np.asarray(column.to_numpy(dtype, **gaps))

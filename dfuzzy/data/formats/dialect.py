@@ -1,0 +1,175 @@
+"""How a file of delimited text is laid out: its separator, decimal mark, title and header."""
+
+import contextlib
+import csv
+import io
+import itertools
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from dfuzzy.data.cells import GAPS, NUMBER
+from dfuzzy.data.paths import ending
+
+_ROWS_TO_JUDGE = 200
+_is_number = re.compile(NUMBER).fullmatch
+_COMMA_DECIMAL = re.compile(r"[-+]?[0-9.]*,[0-9]+(?:[eE][-+]?[0-9]+)?")
+_POINT_DECIMAL = re.compile(r"[-+]?[0-9,]*\.[0-9]+(?:[eE][-+]?[0-9]+)?")
+_MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
+
+Record = tuple[int, int, list[str]]  # its first and last line, from 1, and its cells
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """What is needed to read the rows of one file."""
+
+    separator: str
+    decimal: str
+    header: tuple[str, ...]  # a name for each field; empty where the file gives none
+    skipped_lines: int  # of the title and the header
+
+
+def records(lines: Iterable[str], separator: str) -> Iterator[Record]:
+    """The rows that are not empty."""
+    reader, last = csv.reader(lines, delimiter=separator, skipinitialspace=True), 0
+    for row in reader:
+        first, last = last + 1, reader.line_num
+        if any(row := [cell.strip() for cell in row]):
+            yield first, last, row
+
+
+def find_dialect(head: str, name: str) -> Dialect:
+    """Judge a file by its first lines."""
+    separators = "\t;,|" + " " * (ending(name)[0] not in (".csv", ".tsv"))
+    readings = {separator: _first_records(head, separator) for separator in separators}
+    separator = max(separators, key=lambda mark: _count_numbers(readings[mark]))
+    if separator == "," and _is_one_column(readings[";"]):
+        separator = ";"
+    if not (rows := readings[separator]):
+        raise ValueError(f"{name} is empty; export it again")
+    body = [cells for _, _, cells in rows[len(rows) // 2 :]]
+    width = _usual_width(body)
+    header, skipped = _find_header(rows, body, width)
+    width = max(len(header), width)
+    if header == []:
+        header = [str(k) if any(row[k:] and row[k] for row in body) else "" for k in range(width)]
+    cells = [cell for first, _, row in rows if first > skipped for cell in row]
+    padded = (*header, *[""] * (width - len(header)))
+    return Dialect(separator, _find_decimal(cells, separator), padded, skipped)
+
+
+def _first_records(head: str, separator: str) -> list[Record]:
+    found: list[Record] = []
+    with contextlib.suppress(csv.Error):  # a huge cell; the rows before it may still tell
+        found.extend(
+            itertools.islice(records(io.StringIO(head, newline=""), separator), _ROWS_TO_JUDGE)
+        )
+    return found
+
+
+def _usual_width(rows: Iterable[Sequence[str]]) -> int:
+    return Counter(map(len, rows)).most_common(1)[0][0]
+
+
+def _count_numbers(rows: Sequence[Record]) -> tuple[int, int]:
+    """How well a separator cuts the rows: into many numbers, or else into many cells."""
+    if not rows:
+        return 0, 0
+    width = _usual_width(cells for _, _, cells in rows)
+    usual = (cell for _, _, cells in rows[-20:] if len(cells) == width for cell in cells)
+    count = sum(bool(_is_number(cell)) for cell in usual)
+    return count, -1 if count else width
+
+
+def _is_one_column(rows: Sequence[Record]) -> bool:
+    """Whether the commas are decimal marks, under a header of one name."""
+    if len(rows) < 2 or any(len(cells) > 1 for _, _, cells in rows):
+        return False
+    name, *values = (cells[0] for _, _, cells in rows)
+    return "," not in name and all(re.fullmatch(r"-?[0-9]+(,[0-9]+)?", x) for x in values)
+
+
+def _find_decimal(cells: Sequence[str], separator: str) -> str:
+    """The mark that the cells show. "1,234" shows none, unless semicolons separate them."""
+
+    def clear(pattern: re.Pattern[str]) -> int:
+        return sum(bool(pattern.fullmatch(x) and not _MAYBE_THOUSANDS.fullmatch(x)) for x in cells)
+
+    commas, points = clear(_COMMA_DECIMAL), clear(_POINT_DECIMAL)
+    if separator == ";" and not commas and not points:
+        commas = any(map(_COMMA_DECIMAL.fullmatch, cells))
+    return "," if commas > points else "."
+
+
+def _find_header(
+    rows: Sequence[Record], body: Sequence[list[str]], width: int
+) -> tuple[list[str], int]:
+    """The column names, if the file has any, and the number of lines before the rows."""
+    filled = [[row[k] for row in body if row[k:] and row[k] not in GAPS] for k in range(width)]
+    numeric = [k for k, x in enumerate(filled) if x and 2 * _numbers_in(x) >= len(x)]
+    if not numeric:
+        _, last, names = next(row for row in rows if len(row[2]) >= width)
+        return names, last
+    in_use = sum(map(bool, filled))
+
+    def in_numeric(cells: list[str]) -> list[str]:
+        return [cells[k] for k in numeric if cells[k:] and cells[k] not in GAPS]
+
+    def words(cells: list[str]) -> set[str]:
+        return {cell for cell in in_numeric(cells) if not _is_number(cell)}
+
+    def is_wide(cells: list[str]) -> bool:  # as a title is not
+        named = sum(map(bool, cells)) + (not cells[0])  # an index column needs no name
+        return len(cells) >= numeric[-1] and 2 * named > in_use
+
+    start = next(
+        (
+            k
+            for k, (_, _, cells) in enumerate(rows)
+            if len(cells) > numeric[-1]
+            and is_wide(cells)
+            and in_numeric(cells)
+            and not words(cells)
+        ),
+        len(rows),
+    )
+    above = [row for row in rows[:start] if is_wide(row[2]) and words(row[2])]
+    if above:
+        # Notes may stand above an empty line, group names above the header, and units below it.
+        lines = {first - 1 for first, _, _ in above} - {last for _, last, _ in above}
+        block = [row for row in above if row[0] > max(lines)]
+        _, last, names = max(
+            block, key=lambda row: len({x for x in row[2] if x and not _is_number(x)})
+        )
+        lacks_row_names = len(names) == width - 1 and bool(filled[-1])  # as R writes tables
+        return [""] * lacks_row_names + names, last
+    first, last, cells = rows[min(start, len(rows) - 1)]
+    below = {cell for _, _, row in rows[start + 1 :] for cell in row}
+    labels = [cell for k, cell in enumerate(cells) if k not in numeric and cell]
+    if not below.intersection(labels) and _is_scale(
+        in_numeric(cells), bool(labels) or not cells[0]
+    ):
+        return cells, last
+    return [], first - 1 if any(len(row[2]) < width or words(row[2]) for row in rows[:start]) else 0
+
+
+def _numbers_in(cells: Iterable[str]) -> int:
+    return sum(bool(_is_number(cell)) for cell in cells)
+
+
+def _is_scale(cells: Sequence[str], has_label: bool) -> bool:
+    """Whether numbers are names: 0, 1, 2, or a steady run such as years or wavelengths."""
+    try:
+        values = [float(cell.replace(",", ".")) for cell in cells]
+    except ValueError:
+        return False
+    if len(cells) > 1 and list(cells) == [str(k) for k in range(len(cells))]:
+        return True
+    steps = [b - a for a, b in itertools.pairwise(values)]
+    is_steady = bool(steps) and (min(steps) > 0 or max(steps) < 0)
+    is_even = len(set(steps)) == 1 and all(cell.isdecimal() for cell in cells)
+    if has_label:
+        return is_steady and (is_even or len(values) > 4)
+    return is_steady and ((is_even and len(values) > 3) or len(values) > 9)

@@ -1,0 +1,149 @@
+"""Tables as input: columns of numbers become features, and the others are carried."""
+
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dfuzzy.data import cells
+from dfuzzy.data.assembly import Piece, assemble
+from dfuzzy.data.parts import DaskParts, Parts, meta_of, sample_of
+from dfuzzy.data.request import Request, as_list, listing, locate
+from dfuzzy.data.row_frames import RowFrame
+from dfuzzy.data.table import Schema, Table
+
+
+def as_rows(X: Any) -> pd.DataFrame | Parts:
+    """A pandas DataFrame, or the parts of a lazy table."""
+    return X if isinstance(X, pd.DataFrame | Parts) else DaskParts(X)
+
+
+def read_tabular(X: Any, request: Request) -> Table:
+    """Read a pandas DataFrame, a Dask DataFrame or a `FileTable`."""
+    rows = as_rows(X)
+    meta = meta_of(rows)
+    dims = None if request.expected else request.feature_dims
+    if dims is not None and as_list(dims) not in ([1], [-1]):
+        raise ValueError("feature_dims does not apply to a table; choose columns with features")
+    chosen = _chosen(rows, meta, request)
+    named = {
+        name: locate_columns([source], meta)
+        for name, source in request.columns.items()
+        if isinstance(source, str)
+    }
+    used = sorted({*chosen, *(position for (position,) in named.values())})
+    _refuse_known_strays(meta, used, isinstance(rows, Parts))
+
+    def converter(positions: Sequence[int]) -> _Converter:
+        return _Converter(meta.columns[positions], cells.matrix_dtype(meta.dtypes.iloc[positions]))
+
+    if isinstance(rows, Parts):
+        if not meta.columns.is_unique:
+            raise ValueError("some of the table's columns have the same name; rename them")
+        if (request.needs_lengths or request.columns) and not sum(rows.lengths):
+            raise ValueError("X is empty: the table has no rows")
+        parts = rows.delayed(meta.columns[used])
+        values, *arrays = (
+            rows.array(parts, convert, convert.dtype, len(convert.names))
+            for convert in map(converter, [chosen, *named.values()])
+        )
+    else:
+        values, *arrays = (
+            cells.as_matrix(_take(rows, positions), converter(positions).dtype)
+            for positions in [chosen, *named.values()]
+        )
+    columns = {**request.columns, **{n: x[:, 0] for n, x in zip(named, arrays, strict=True)}}
+    names = [str(name) for name in meta.columns[chosen]]
+    if request.expected and request.expected.names:
+        names = list(request.expected.names)
+    is_bare = request.features is None and meta.columns.equals(pd.RangeIndex(len(chosen)))
+    schema = Schema(len(chosen)) if is_bare else Schema(len(chosen), names, names, [])
+    others = sorted(set(range(meta.shape[1])) - set(chosen))
+    frame = RowFrame(("row",), 1, rows=rows, positions=others)
+    table = assemble([Piece(values, (0,), (1,))], schema, frame, columns, request)
+    return replace(table, counted=isinstance(rows, DaskParts) and rows.is_measured)
+
+
+def number_columns(rows: pd.DataFrame | Parts, unwanted: Any = ()) -> list[int]:
+    """The columns that are clustered by default. One with a stray word is among them."""
+    meta = meta_of(rows)
+    notes = meta.attrs.get(cells.NOTES, {})
+    skipped = {*map(_folded, unwanted)}
+    text, found, sample = set(notes.get("text", ())), [], None
+    for position, (name, dtype) in enumerate(meta.dtypes.items()):
+        if name in text or (skipped and _folded(name) in skipped):
+            continue
+        if cells.is_number_type(dtype) or name in notes.get("strays", ()):
+            found.append(position)
+        elif cells.is_text_type(dtype):
+            if sample is None:
+                sample = sample_of(rows)
+            filled = sample.iloc[:, position].dropna()
+            if cells.tally(filled.iloc[:: len(filled) // 1000 + 1]).is_numbers:
+                found.append(position)
+    return found
+
+
+def locate_columns(wanted: Sequence[Any], meta: pd.DataFrame) -> list[int]:
+    """Columns by name; failing that by name in any letter case, or by position."""
+    names = [str(name) for name in meta.columns]
+    exact = set(names)
+    if not exact.issuperset(map(str, wanted)):
+        folded: dict[Any, list[str]] = {k: [name] for k, name in enumerate(names)}
+        for name in names:
+            folded.setdefault(_folded(name), []).append(name)
+        taken = exact.intersection(map(str, wanted))
+
+        def closest(name: Any) -> Any:
+            near = folded.get(name if isinstance(name, int | np.integer) else _folded(name), [])
+            is_clear = str(name) not in exact and len(near) == 1 and near[0] not in taken
+            return near[0] if is_clear else name
+
+        wanted = [closest(name) for name in wanted]
+    return locate(wanted, names, "column")
+
+
+def _folded(name: Any) -> str:
+    return unicodedata.normalize("NFKC", str(name)).strip().casefold()
+
+
+def _chosen(rows: pd.DataFrame | Parts, meta: pd.DataFrame, request: Request) -> list[int]:
+    expected = request.expected
+    if expected and expected.names:
+        is_bare = meta.columns.equals(pd.RangeIndex(expected.n_features))  # as an array is
+        if is_bare and not set(expected.names) <= set(map(str, meta.columns)):
+            return list(range(expected.n_features))
+        return locate_columns(expected.names, meta)
+    if request.features is not None:
+        chosen = locate_columns(as_list(request.features), meta)
+    else:
+        chosen = number_columns(rows, request.not_features)
+    if not chosen:
+        raise ValueError(f"the table has no column of numbers; it has {listing(meta.columns)}")
+    return chosen
+
+
+def _refuse_known_strays(meta: pd.DataFrame, positions: Sequence[int], is_lazy: bool) -> None:
+    """A reader knows a stray word's file and line. In memory, it may have been corrected since."""
+    strays = meta.attrs.get(cells.NOTES, {}).get("strays", {})
+    for position in positions if strays else ():
+        if (name := meta.columns[position]) in strays:
+            value, place = strays[name]
+            if is_lazy or meta.iloc[:, position].isin([value]).any():
+                raise cells.stray_error(value, name, place)
+
+
+def _take(rows: pd.DataFrame, positions: Sequence[int]) -> pd.DataFrame:
+    return rows if list(positions) == list(range(rows.shape[1])) else rows.iloc[:, positions]
+
+
+@dataclass(frozen=True, eq=False)
+class _Converter:
+    names: pd.Index
+    dtype: np.dtype
+
+    def __call__(self, part: pd.DataFrame) -> np.ndarray:
+        return cells.as_matrix(part[self.names], self.dtype, part.attrs.get("file", ""))
