@@ -66,7 +66,8 @@ def fit(
         model._check_parameters()
         for_data, for_result, for_model = storage_options(storage, data, result, save_model)
         X = dfuzzy.open_data(data, for_data)
-        writing = _writing(memberships, overwrite, for_result) | {"sample_weight": weights}
+        writing = _writing(memberships, overwrite, for_result)
+        writing["sample_weight"] = weights
         if save_model:
             _check_apart(save_model, result)
             destination_for(save_model, X, overwrite, for_model)

@@ -29,7 +29,7 @@ def print_result(
         "model": type(model).__name__,
         "n_clusters": len(model.cluster_centers_),
         "m": getattr(model, "m_", None),
-        "features": model._schema.labels,
+        "features": _feature_labels(model),
         "carried": summary["carried"],
         **dict(zip(("sizes", "n_samples", "n_skipped"), counts, strict=True)),
         "centers": model.cluster_centers_,
@@ -43,7 +43,7 @@ def print_summary(
     model: Any, sizes: Any, n_rows: int, n_skipped: int, fitted: bool, carried: Sequence[str] = ()
 ) -> None:
     """The model, the rows, and a table of the clusters' sizes and centres."""
-    centers, labels = model.cluster_centers_, model._schema.labels
+    centers, labels = model.cluster_centers_, _feature_labels(model)
     title = f"{type(model).__name__}: {len(centers)} clusters"
     click.echo(title + (f", m = {model.m_:.4g}" if hasattr(model, "m_") else ""))
     click.echo(f"rows: {n_rows:,} clustered, {n_skipped:,} skipped for missing values")
@@ -65,6 +65,15 @@ def print_summary(
         click.echo("  ".join(map(str.rjust, row, widths)) + more)
     if len(centers) > _MOST_CLUSTERS:
         click.echo(f"... and {len(centers) - _MOST_CLUSTERS} more")
+
+
+def _feature_labels(model: Any) -> list[str]:
+    """The features' names, or their positions in the input."""
+    from dfuzzy.data.request import as_list
+
+    if model._schema.names or model.features is None:
+        return list(model._schema.labels)
+    return [str(position) for position in as_list(model.features)]
 
 
 def _print_names(title: str, names: Sequence[str]) -> None:

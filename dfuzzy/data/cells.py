@@ -13,7 +13,7 @@ _SPACES = " \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}"
 NUMBER = (
     "[-+\N{MINUS SIGN}(]?[$€£]? ?"
     f"(?:[0-9]+(?:[,.'{_SPACES}][0-9]{{3}})*(?:[.,][0-9]*)?|[.,][0-9]+)"
-    f"(?:[eE][-+]?[0-9]+)?[{_SPACES}]?[%$€£)]?"
+    f"(?:[eE][-+]?[0-9]+)?[{_SPACES}]?[-%$€£)]?"
 )
 # In `DataFrame.attrs`, what a reader knows: `sources`, the columns that are `text` whatever they
 # look like, and `strays`, the value and place of each column's first cell that is no number.

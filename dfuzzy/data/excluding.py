@@ -11,6 +11,7 @@ def features_without(X: Any, excluded: Sequence[Any], request: Request) -> list[
     """The columns, variables, bands or positions that `request` would use, less those excluded."""
     X = opened(X)
     given = None if request.features is None else as_list(request.features)
+    names: list[Any]
     if is_tabular(X):
         from dfuzzy.data.parts import meta_of
         from dfuzzy.data.tabular import as_rows, locate_columns, number_columns

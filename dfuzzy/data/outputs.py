@@ -66,9 +66,9 @@ def destination_for(path: Any, X: Any, overwrite: bool, storage_options: Options
         sources = []
     name = os.path.basename(os.path.realpath(path))
     for source in sources:
-        if len(sources) == 1 or os.path.basename(os.path.realpath(source)) == name:
+        if os.path.basename(os.path.realpath(source)) == name:  # a glob may have thousands
             Destination(path, overwrite, storage_options, source)
-    return Destination(path, overwrite, storage_options, X)
+    return Destination(path, overwrite, storage_options, sources[0] if X is None and sources else X)
 
 
 @contextlib.contextmanager

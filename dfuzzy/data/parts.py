@@ -98,7 +98,7 @@ class FileTable(Parts):
         return f"<dfuzzy table in {len(self.sources)} file(s), from {self.sources[0]}>"
 
     @property
-    def meta(self) -> pd.DataFrame:  # type: ignore[override]
+    def meta(self) -> pd.DataFrame:
         """The first rows."""
         return self._survey()[0]
 

@@ -83,7 +83,7 @@ class RowFrame(Frame):
     def _selection(self) -> "_Selection":
         meta, levels = meta_of(self.rows), []
         if isinstance(self.rows, DaskParts) or (
-            self.rows is meta
+            not isinstance(self.rows, Parts)
             and (meta.index.name or not meta.index.equals(pd.RangeIndex(len(meta))))
         ):
             levels = ["index" if name is None else str(name) for name in meta.index.names]

@@ -32,7 +32,8 @@ def stream_layers(
     layout: Layout, predictor: Predictor, jobs: Sequence[Job], writer: Writer
 ) -> list[Sums]:
     """Write every block's layers, and return the results of the other jobs."""
-    table, totals = layout.table, []
+    table = layout.table
+    totals: list[Sums] = []
     collecting = [_Collect(predictor, layout.precision), *jobs]
     for batch in _batches(layout):
         layers, *sums = _run(table, batch, predictor.preparation, collecting)

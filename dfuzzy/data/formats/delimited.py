@@ -87,12 +87,11 @@ class _Part:
     n_rows: int
     fields: Mapping[str, int]
     dtypes: Mapping[str, str]
-    exact: bool
 
     def read(self, columns: Sequence[str]) -> pd.DataFrame:
         text = {self.fields[name] for name in columns if self.dtypes[name] == "string"}
         with _named_failures(self.piece.file):
-            rows = self.piece.parse(self.piece.load(), text, self.exact)
+            rows = self.piece.parse(self.piece.load(), text)
         if len(rows) != self.n_rows:
             raise ValueError(f"{self.piece.file.name} changed while it was read; start again")
         return pd.DataFrame({name: self._typed(rows, name) for name in columns}, rows.index)
@@ -128,7 +127,7 @@ def _survey(files: Sequence[File], is_small: bool) -> tuple[pd.DataFrame, list[_
     parts = []
     for scan in scans:
         fields = {name: position for position, name in enumerate(scan.names)}
-        parts += [_Part(piece, n, fields, dtypes, is_small) for piece, n in scan.pieces]
+        parts += [_Part(piece, n, fields, dtypes) for piece, n in scan.pieces]
     meta = parts[0].read(list(columns)).head(SAMPLE_ROWS).reset_index(drop=True)
     text = [n for n, c in columns.items() if dtypes[n] == "string" and not c.tally.is_numbers]
     if not parts[0].piece.dialect.header[0] and scans[0].names[0] in columns:
@@ -167,7 +166,7 @@ def _scan(file: File) -> _Scan:
                 judged, last = _judge(piece, data, rows), rows.iloc[-1]
                 columns = [a + b for a, b in zip(columns, judged, strict=True)]
     if last is not None:
-        _refuse_totals(last, columns, *found[-1])
+        _refuse_footer(last, columns, *found[-1])
     names = _names(dialect.header)
     named = zip(names, dialect.header, columns, strict=True)
     return _Scan(names, found, {name: c for name, given, c in named if given or c.kinds})
@@ -226,7 +225,7 @@ def _judge_column(piece: Piece, column: pd.Series) -> _Column:
     return _Column(tally or cells.Tally(count), kinds, count < len(column), total)
 
 
-def _refuse_totals(last: pd.Series, columns: Sequence[_Column], piece: Piece, n_rows: int) -> None:
+def _refuse_footer(last: pd.Series, columns: Sequence[_Column], piece: Piece, n_rows: int) -> None:
     values: list[Any] = [value if pd.notna(value) else "" for value in last]
     is_sum = any(
         not isinstance(value, str) and math.isclose(2 * value, column.total, rel_tol=0.01)
@@ -237,3 +236,10 @@ def _refuse_totals(last: pd.Series, columns: Sequence[_Column], piece: Piece, n_
             f"{piece.place(n_rows - 1)} holds the columns' totals, and would be clustered as a "
             "row; remove it"
         )
+    if len(values) > 1 and last.iloc[1:].isna().all():
+        line = piece.load().rstrip(b"\r\n")[-1000:].splitlines()[-1]
+        if piece.dialect.separator.encode() not in line:
+            raise ValueError(
+                f"{piece.place(n_rows - 1)} has only one cell; remove it if it is a note, or copy "
+                "the file again if it was cut short"
+            )

@@ -51,7 +51,7 @@ def find_dialect(head: str, name: str) -> Dialect:
         raise ValueError(f"{name} is empty; export it again")
     body = [cells for _, _, cells in rows[len(rows) // 2 :]]
     width = _usual_width(body)
-    header, skipped = _find_header(rows, body, width)
+    header, skipped = _find_header(rows, body, width, name)
     width = max(len(header), width)
     if header == []:
         header = [str(k) if any(row[k:] and row[k] for row in body) else "" for k in range(width)]
@@ -104,7 +104,7 @@ def _find_decimal(cells: Sequence[str], separator: str) -> str:
 
 
 def _find_header(
-    rows: Sequence[Record], body: Sequence[list[str]], width: int
+    rows: Sequence[Record], body: Sequence[list[str]], width: int, name: str
 ) -> tuple[list[str], int]:
     """The column names, if the file has any, and the number of lines before the rows."""
     filled = [[row[k] for row in body if row[k:] and row[k] not in GAPS] for k in range(width)]
@@ -146,12 +146,18 @@ def _find_header(
         lacks_row_names = len(names) == width - 1 and bool(filled[-1])  # as R writes tables
         return [""] * lacks_row_names + names, last
     first, last, cells = rows[min(start, len(rows) - 1)]
-    below = {cell for _, _, row in rows[start + 1 :] for cell in row}
-    labels = [cell for k, cell in enumerate(cells) if k not in numeric and cell]
-    if not below.intersection(labels) and _is_scale(
-        in_numeric(cells), bool(labels) or not cells[0]
-    ):
-        return cells, last
+    below = [row for _, _, row in rows[start + 1 :]]
+    labels = {cell for k, cell in enumerate(cells) if k not in numeric and cell}
+    if labels.isdisjoint(itertools.chain(*below)):  # as a class name such as "oak" would not be
+        values = [cell for row in below for cell in in_numeric(row)]
+        verdict = _are_names(in_numeric(cells), values, bool(labels) or not cells[0])
+        if verdict is None:
+            raise ValueError(
+                f"cannot tell whether line {first} of {name} is a header or a row; give the file "
+                "a header whose names hold letters"
+            )
+        if verdict:
+            return cells, last
     return [], first - 1 if any(len(row[2]) < width or words(row[2]) for row in rows[:start]) else 0
 
 
@@ -159,8 +165,8 @@ def _numbers_in(cells: Iterable[str]) -> int:
     return sum(bool(_is_number(cell)) for cell in cells)
 
 
-def _is_scale(cells: Sequence[str], has_label: bool) -> bool:
-    """Whether numbers are names: 0, 1, 2, or a steady run such as years or wavelengths."""
+def _are_names(cells: Sequence[str], below: Sequence[str], has_label: bool) -> bool | None:
+    """Whether a first row of numbers names the columns, as years do. None if it may or may not."""
     try:
         values = [float(cell.replace(",", ".")) for cell in cells]
     except ValueError:
@@ -169,7 +175,12 @@ def _is_scale(cells: Sequence[str], has_label: bool) -> bool:
         return True
     steps = [b - a for a, b in itertools.pairwise(values)]
     is_steady = bool(steps) and (min(steps) > 0 or max(steps) < 0)
-    is_even = len(set(steps)) == 1 and all(cell.isdecimal() for cell in cells)
-    if has_label:
-        return is_steady and (is_even or len(values) > 4)
-    return is_steady and ((is_even and len(values) > 3) or len(values) > 9)
+    is_whole = all(cell.isdecimal() for cell in cells)
+    over_fractions = 2 * sum(cell.lstrip("-").isdecimal() for cell in below) < len(below)
+    is_even = len(set(steps)) == 1 and (len(steps) > 2 or (has_label and abs(steps[0]) == 1))
+    if is_steady and (len(values) > 9 or (is_whole and is_even)):
+        return True
+    if is_steady and is_whole and over_fractions and (has_label or len(values) > 2):
+        return True
+    is_odd = is_whole or (is_steady and len(values) > 4)
+    return None if has_label and is_odd and len(set(values)) == len(values) else False

@@ -1,9 +1,11 @@
 """Parquet files and folders, read by row group. Their footers give the lengths."""
 
+import functools
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.dataset as ds
@@ -23,11 +25,16 @@ def open_parquet(files: Sequence[File]) -> pd.DataFrame | FileTable:
     if not groups:
         raise ValueError(f"{files[0].name} has no rows; export it again")
     gapless = set(keys).union(set.intersection(*(group.gapless() for group in groups)))
-    parts = [_Part(group, schema, gapless, group.n_rows) for group in groups]
+    counted = {group.numbering.get("name") for group in groups}
+    index_name = counted.pop() if len(counted) == 1 else None
+    parts = [_Part(group, schema, gapless, index_name, group.n_rows) for group in groups]
     index = (schema.pandas_metadata or {}).get("index_columns", [])
     text = [*keys, *(name for name in index if isinstance(name, str))]
-    first = groups[0].fragment.head(SAMPLE_ROWS, schema=schema, batch_size=SAMPLE_ROWS)
+    first = groups[0].fragment.scanner(schema, use_threads=False).head(SAMPLE_ROWS)
     meta = to_pandas(first, gapless)
+    if index_name is not None:
+        meta.insert(0, index_name, groups[0].index(len(meta)))
+        text.append(index_name)
     sources = [file.url for file in files]
     meta.attrs[cells.NOTES] = {"sources": sources, "text": text}
     table = FileTable(sources, lambda: (meta, parts))
@@ -71,6 +78,24 @@ class _Groups:
     n_rows: int
     n_bytes: int
 
+    @functools.cached_property
+    def numbering(self) -> dict[str, Any]:
+        """An evenly spaced index, which pandas keeps in the footer; none for plain row numbers."""
+        schema, n_rows = self.fragment.physical_schema, self.fragment.metadata.num_rows
+        match (schema.pandas_metadata or {}).get("index_columns"):
+            case [{"name": name, "start": start, "stop": stop, "step": step}]:
+                is_plain = name is None and (start, step) == (0, 1)
+                name = "index" if name is None else str(name)
+                is_whole = len(range(start, stop, step)) == n_rows
+                if is_whole and not is_plain and name not in schema.names:
+                    return {"name": name, "start": start, "step": step}
+        return {}
+
+    def index(self, count: int) -> np.ndarray:
+        """The first values of its `numbering`."""
+        positions = np.arange(self.rows_before, self.rows_before + count)
+        return np.asarray(self.numbering["start"] + self.numbering["step"] * positions)
+
     def gapless(self) -> set[str]:
         return gapless_columns(self.fragment.metadata, [x.id for x in self.fragment.row_groups])
 
@@ -80,15 +105,20 @@ class _Part:
     groups: _Groups
     schema: Any
     gapless: set[str]
+    index_name: str | None
     n_rows: int
 
     def read(self, columns: Sequence[str]) -> pd.DataFrame:
-        groups = self.groups
+        groups, stored = self.groups, [name for name in columns if name != self.index_name]
         try:
-            table = groups.fragment.to_table(self.schema, list(columns), use_threads=False)
+            table = groups.fragment.to_table(self.schema, stored, use_threads=False)
         except (pa.ArrowException, OSError) as error:
             raise OSError(f"cannot read {groups.name} ({error}); restore it") from error
         rows = to_pandas(table, self.gapless)
+        if self.index_name in columns:
+            rows.insert(
+                list(columns).index(self.index_name), self.index_name, groups.index(len(rows))
+            )
         rows.index += groups.rows_before + 1
         rows.attrs["file"] = groups.name
         return rows
@@ -116,7 +146,7 @@ def _row_groups(files: Sequence[File]) -> tuple[list[_Groups], Any, list[str]]:
                 f"{listing(sorted(odd))}; the files must have the same columns"
             )
         groups += _joined(fragment, name, len(names))
-    schemas = [dataset.schema, *(fragment.physical_schema for fragment in fragments)]
+    schemas = [*(fragment.physical_schema for fragment in fragments), dataset.schema]
     schema = pa.unify_schemas(schemas, promote_options="permissive")
     return groups, schema, [name for name in schema.names if name not in names]
 

@@ -33,7 +33,7 @@ class Piece:
             stream.seek(self.start)
             return bytes(stream.read(self.length))
 
-    def parse(self, data: bytes, text: Collection[int] = (), exact: bool = False) -> pd.DataFrame:
+    def parse(self, data: bytes, text: Collection[int] = ()) -> pd.DataFrame:
         """Its rows, with numbered columns. Those in `text` are left as they are written."""
         dialect = self.dialect
         fields = range(len(dialect.header) + 1)  # one spare, for a separator at a line's end
@@ -51,7 +51,6 @@ class Piece:
                 na_values={k: [""] if k in text else GAPS for k in fields} if text else GAPS,
                 dtype=dict.fromkeys(text, "string"),
                 dtype_backend="numpy_nullable",
-                float_precision="round_trip" if exact else None,
                 low_memory=False,
             )
         except pd.errors.ParserError as error:

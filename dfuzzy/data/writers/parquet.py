@@ -94,7 +94,8 @@ def open_layers(file: File) -> Any:
             meta=np.empty((0,) * (len(grid) + 1), dtype),
         )
 
-    variables, coords = {}, {name: ((), 0, attrs) for name, attrs in layout["mappings"].items()}
+    variables = {}
+    coords = {name: xr.Variable((), 0, attrs) for name, attrs in layout["mappings"].items()}
     mapping = {"grid_mapping": next(iter(coords))} if coords else {}
     for layer in layout["layers"]:
         values = lazy(names := line_names(layer, layout["clusters"]))

@@ -1,0 +1,241 @@
+"""DataFrames, CSV and Parquet as input."""
+
+import gzip
+import sys
+
+import dask
+import dask.dataframe as dd
+import fsspec
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+
+from dfuzzy import open_data
+from dfuzzy.data.formats import pieces
+from dfuzzy.data.parts import FileTable
+from tests.files import ROWS, TABLE, fit, size  # noqa: F401
+
+both_sizes = pytest.mark.usefixtures("size")
+CLEAN = "name,x,y\nAda,1.5,2000\nBo,2.25,3\nNA,NA,4\n"
+
+
+@pytest.fixture(scope="module")
+def expected():
+    return fit(ROWS)
+
+
+def read(tmp_path, text, name="data.csv"):
+    (tmp_path / name).write_bytes(text.encode() if isinstance(text, str) else text)
+    return open_data(tmp_path / name)
+
+
+def test_a_dataframe_gives_its_index_back(expected):
+    table = TABLE.set_index("name").assign(day=pd.Timestamp("2020-01-01"), kind="x")
+    model = fit(table)
+    assert list(model.feature_names_in_) == ["a", "b", "c"]
+    pd.testing.assert_series_equal(
+        model.labels_, pd.Series(expected.labels_, table.index, name="label")
+    )
+    shares = model.predict_proba(table[["c", "kind", "a", "b"]].rename(columns={"a": "A"}))
+    assert shares.index.equals(table.index)
+    assert_allclose(shares, expected.predict_proba(ROWS))
+    with pytest.raises(ValueError, match="no column 'b'; it has 'a', 'c'"):
+        model.predict(table[["a", "c"]])
+
+
+def test_a_plain_dataframe_is_not_copied(expected):
+    table = pd.DataFrame(ROWS, columns=list("abc"), copy=False)
+    assert np.shares_memory(expected._read(table, {}).values, ROWS)
+
+
+def test_nullable_columns_and_named_weights():
+    table = TABLE.assign(a=TABLE.a.round(), w=np.arange(600) % 3).convert_dtypes()
+    table.loc[:9, "a"] = pd.NA
+    model = fit(table, "w")
+    rows = np.c_[ROWS[:, 0].round(), ROWS[:, 1:]]
+    assert model.n_skipped_ == 10
+    weighted = fit(rows[10:], np.arange(10, 600) % 3)
+    assert_allclose(model.cluster_centers_, weighted.cluster_centers_, rtol=1e-4)
+
+
+@pytest.mark.parametrize("lazy", [False, True])
+def test_a_stray_word_in_an_object_column_is_named(lazy):
+    table = TABLE.astype({"b": object})
+    table.loc[555, "b"] = "high"
+    with pytest.raises(ValueError, match="row 555, column 'b': 'high' is not a plain number"):
+        fit(dd.from_pandas(table, 3) if lazy else table)
+
+
+def test_a_dask_dataframe_stays_lazy(expected, client):
+    table = TABLE.assign(w=1.0).set_axis(np.arange(600) * 2)
+    padded = pd.concat([table.head(300).assign(a=-1.0).set_axis(np.arange(-300, 0)), table])
+    lazy = dd.from_pandas(padded, 4).query("a > 0")  # its first partition is empty
+    model = fit(lazy, "w")
+    assert_allclose(model.cluster_centers_, expected.cluster_centers_, rtol=1e-5)
+    with dask.config.set(scheduler=lambda *args, **kwargs: pytest.fail("computed")):
+        labels, shares = model.predict(lazy), model.predict_proba(lazy)
+    joined = lazy.assign(predicted=labels, fitted=model.labels_).compute()
+    assert_array_equal(joined.predicted, expected.labels_)
+    assert_array_equal(joined.fitted, expected.labels_)
+    assert shares.compute().index.equals(table.index)
+
+
+def split(folder, ending, write):
+    shuffled = TABLE[["name", "c", "a", "b"]]
+    for number, part in {2: TABLE[:100], 10: shuffled[100:450], 11: TABLE[450:]}.items():
+        write(part, folder / f"p{number}{ending}")
+    return folder / f"p*{ending}"
+
+
+def csv(table, path, **options):
+    table.to_csv(path, index=False, **options)
+    return path
+
+
+def parquet(table, path):
+    table.to_parquet(path, row_group_size=70)
+    return path
+
+
+FILES = {
+    "csv": lambda folder: csv(TABLE, folder / "data [1].CSV"),
+    "gzip": lambda folder: csv(TABLE, folder / "data.tsv.gz", sep="\t"),
+    "csv glob": lambda folder: split(folder, ".csv.gz", csv),
+    "parquet": lambda folder: parquet(TABLE, folder / "data.parquet"),
+    "parquet glob": lambda folder: split(folder, ".pq", parquet),
+    "parquet folder": lambda folder: split(folder, ".parquet", parquet).parent,
+}
+
+
+@pytest.mark.parametrize("kind", FILES)
+def test_files_give_the_same_fit(kind, size, expected, tmp_path, client):  # noqa: F811
+    X = open_data(FILES[kind](tmp_path))
+    assert isinstance(X, pd.DataFrame if size == "small" else FileTable)
+    model = fit(X)
+    assert list(model.feature_names_in_) == ["a", "b", "c"]
+    assert_allclose(model.cluster_centers_, expected.cluster_centers_, rtol=1e-5)
+    (labels,) = dask.compute(model.labels_)
+    assert_array_equal(labels, expected.labels_)
+    assert_array_equal(labels.index, np.arange(600))
+
+
+@both_sizes
+@pytest.mark.parametrize("write", [csv, parquet])
+def test_urls(write, expected):
+    url = f"memory://tables/data.{write.__name__}"
+    with fsspec.open(url, "wb") as stream:
+        write(TABLE, stream)
+    assert_allclose(fit(url).cluster_centers_, expected.cluster_centers_, rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\ufeff" + CLEAN,
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r").strip(),
+        CLEAN.replace(",", ";").replace(".", ","),
+        "sep=;\n" + CLEAN.replace(",", ";"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", " , "),
+        CLEAN.replace("\n", ",\n"),
+        CLEAN.replace("\nBo", '\n\n,,\n  \n"","",""\nBo') + ",,\n,,",
+        "Sales in 2020\n\n" + CLEAN,
+        "Sales,,\n,,\n" + CLEAN,
+        "Exported by,Ada\nRows,3\n\n" + CLEAN,
+        ",size,\n" + CLEAN,
+        CLEAN.replace("1.5", '"1,5"').replace("2.25", '"2,25"'),
+        CLEAN.replace("NA,4", "#N/A,4"),
+    ],
+)
+def test_tables_as_spreadsheets_save_them(text, tmp_path):
+    table = read(tmp_path, text)
+    assert list(table) == ["name", "x", "y"]
+    assert list(table.name) == ["Ada", "Bo", "NA"]
+    assert_array_equal(table[["x", "y"]], [[1.5, 2000], [2.25, 3], [np.nan, 4]])
+
+
+@pytest.mark.parametrize(
+    ("text", "features"),
+    [
+        ("7,5\n1,2\n3,4\n", ["0", "1"]),
+        ("7.1,5,oak\n1,2,oak\n3,4,elm\n", ["0", "1"]),
+        ("0,1\n7,5\n1,2\n3,4\n", ["0", "1"]),
+        ("site,2019,2020\na,7,5\nb,1,2\nc,3,4\n", ["2019", "2020"]),
+        ("gene,0,10,40\na,.7,.5,.1\nb,.1,.2,.3\nc,.3,.4,.5\n", ["0", "10", "40"]),
+        ("a,7.5,5\nb,1,2\nc,3,4\n", ["1", "2"]),
+        (",x,y\n0,7,5\n1,1,2\n2,3,4\n", ["x", "y"]),
+        ('"x","y"\n"1",7,5\n"2",1,2\n"3",3,4\n', ["x", "y"]),
+        ("zip,x,day\n01234,7,1.1.2020\n99999,1,2.1.2020\n10000,3,3.1.2020\n", ["x"]),
+        ("x\n1,5\n2,5\n3,5\n", ["x"]),
+        ("x,x,\n7,5,\n1,2,\n3,4,\n", ["x", "x.1"]),
+    ],
+)
+def test_headers_and_identifiers(text, features, expected, tmp_path):
+    table = expected._read(read(tmp_path, text), {})
+    assert (table.n_rows, table.schema.names) == (3, features)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "is empty"),
+        ("x,y\n", "a header but no rows"),
+        (CLEAN + 'Cy,"1,200.5",5\n', "line 5, column 'x': '1,200.5'"),
+        ("x,y\n$5,1\n$6,2\n", r"line 2, column 'x': '\$5'"),
+        (CLEAN.replace("\nAda", "\n,kg,m\nAda"), "line 2, column 'x': 'kg'"),
+        (CLEAN + "Source: a survey\n", "line 5 has only one cell"),
+        ("site,7,19\na,1,2\nb,3,4\n", "whether line 1 of .* is a header or a row"),
+        (CLEAN + "Total,3.75,2007\n", "line 5 holds the columns' totals"),
+        (CLEAN.replace("Ada", "Ada,Lovelace,Ms"), "line 2 has 5 cells"),
+        (CLEAN + '"Cy,1,2\n', "line 5 has a quote"),
+        (CLEAN.replace("Bo", "Bö").encode("cp1252"), "not UTF-8"),
+        ("name,kind\nAda,x\n", "no column of numbers"),
+    ],
+)
+def test_bad_tables_name_the_cause(text, message, tmp_path):
+    with pytest.raises(ValueError, match=message):
+        fit(read(tmp_path, text))
+
+
+@both_sizes
+def test_a_stray_word_anywhere_names_its_line(expected, tmp_path):
+    table = TABLE.astype({"b": object}).assign(name="two\nlines")
+    table.loc[590, "b"] = "ca. 5"
+    path = tmp_path / "data.csv.gz"
+    path.write_bytes(gzip.compress(b"Title\n\n" + table.to_csv(index=False).encode()))
+    with pytest.raises(ValueError, match=r"data.csv.gz, line 1184, column 'b': 'ca. 5'"):
+        fit(path)
+    assert fit(path, features=["a", "c"]).n_samples_ == 600
+
+
+def test_a_cut_gzip_and_unlike_files_are_refused(tmp_path):
+    with pytest.raises(ValueError, match="no whole gzip file"):
+        read(tmp_path, gzip.compress(CLEAN.encode())[:-9], "cut.csv.gz")
+    csv(TABLE, tmp_path / "p1.csv")
+    csv(TABLE.drop(columns="b"), tmp_path / "p2.csv")
+    with pytest.raises(ValueError, match=r"p2.csv has the column 'b'"):
+        open_data(tmp_path / "p*.csv")
+
+
+def test_a_missing_extra_says_what_to_install(tmp_path, monkeypatch):
+    path = parquet(TABLE, tmp_path / "data.parquet")
+    monkeypatch.setitem(sys.modules, "pyarrow", None)
+    with pytest.raises(ImportError, match=r"dfuzzy\[parquet\]"):
+        open_data(path)
+
+
+@given(
+    names=st.lists(st.text('a,"\n;', min_size=1, max_size=8), min_size=5, max_size=20),
+    piece_bytes=st.integers(8, 80),
+    line_end=st.sampled_from(["\n", "\r\n"]),
+)
+def test_pieces_never_cut_a_row(names, piece_bytes, line_end):
+    table = pd.DataFrame({"name": [f"<{name}>" for name in names], "x": range(len(names))})
+    url = csv(table, "memory://tables/cut.csv", lineterminator=line_end)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(pieces, "PIECE_BYTES", piece_bytes)
+        assert open_data(url).values.tolist() == table.values.tolist()
