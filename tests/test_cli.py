@@ -91,7 +91,7 @@ def test_storage_options_reach_only_their_own_service():
 def test_a_small_table_needs_no_heavy_library(folder):
     code = (
         "import sys; from dfuzzy.cli.main import main; main()\n"
-        "print({'xarray', 'zarr', 'distributed', 'dask.array', 'dask.dataframe'} & set(sys.modules))"
+        "print({'xarray', 'zarr', 'distributed', 'dask.array', 'dask.dataframe'} & {*sys.modules})"
     )
     command = [sys.executable, "-c", code, "fit", "table.csv", "out.csv", "--clusters", "3"]
     assert subprocess.check_output(command, text=True).endswith("set()\n")

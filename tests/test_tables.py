@@ -1,7 +1,10 @@
 """DataFrames, CSV and Parquet as input."""
 
+import functools
 import gzip
 import sys
+import threading
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import dask
 import dask.dataframe as dd
@@ -129,6 +132,16 @@ def test_urls(write, expected):
     with fsspec.open(url, "wb") as stream:
         write(TABLE, stream)
     assert_allclose(fit(url).cluster_centers_, expected.cluster_centers_, rtol=1e-5)
+
+
+def test_a_plain_web_server(expected, tmp_path):
+    csv(TABLE, tmp_path / "data.csv")
+    handler = functools.partial(SimpleHTTPRequestHandler, directory=tmp_path)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        model = fit(f"http://127.0.0.1:{server.server_port}/data.csv?signature=1")
+        server.shutdown()
+    assert_array_equal(model.labels_, expected.labels_)
 
 
 @pytest.mark.parametrize(

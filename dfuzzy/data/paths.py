@@ -97,8 +97,11 @@ class File:
 
     def open(self) -> Any:
         """A binary stream of its contents."""
+        options = {"compression": "gzip" if self.is_gzipped else None}
         try:
-            return self.fs.open(self.path, "rb", compression="gzip" if self.is_gzipped else None)
+            if not self.is_local and 0 < self.size <= SMALL_BYTES:
+                options["cache_type"] = "all"  # plain web servers cannot send a part
+            return self.fs.open(self.path, "rb", **options)
         except FileNotFoundError as error:
             raise FileNotFoundError(
                 f"cannot find {self.name}; every worker must see it at {self.url}"

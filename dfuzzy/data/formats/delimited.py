@@ -90,8 +90,9 @@ class _Part:
 
     def read(self, columns: Sequence[str]) -> pd.DataFrame:
         text = {self.fields[name] for name in columns if self.dtypes[name] == "string"}
+        only = [self.fields[name] for name in columns] or [0]
         with _named_failures(self.piece.file):
-            rows = self.piece.parse(self.piece.load(), text)
+            rows = self.piece.parse(self.piece.load(), text, only)
         if len(rows) != self.n_rows:
             raise ValueError(f"{self.piece.file.name} changed while it was read; start again")
         return pd.DataFrame({name: self._typed(rows, name) for name in columns}, rows.index)
@@ -201,7 +202,7 @@ def _judge(piece: Piece, data: bytes, rows: pd.DataFrame) -> list[_Column]:
     whole = [k for k, column in enumerate(judged) if column.kinds == {"i"}]
     zeros = rb'0(?<![^%b\r\n "]0)[0-9]' % re.escape(piece.dialect.separator).encode()
     if whole and re.search(zeros, data):  # parsing has dropped any leading zeros
-        written = piece.parse(data, whole)
+        written = piece.parse(data, whole, whole)
         for k in whole:
             judged[k] = replace(judged[k], tally=cells.tally(written[k]))
     return judged

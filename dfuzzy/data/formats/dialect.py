@@ -1,6 +1,5 @@
 """How a file of delimited text is laid out: its separator, decimal mark, title and header."""
 
-import contextlib
 import csv
 import io
 import itertools
@@ -12,6 +11,7 @@ from dataclasses import dataclass
 from dfuzzy.data.cells import GAPS, NUMBER
 from dfuzzy.data.paths import ending
 
+LONGEST_ROW = 64 * 2**20
 _ROWS_TO_JUDGE = 200
 _is_number = re.compile(NUMBER).fullmatch
 _COMMA_DECIMAL = re.compile(r"[-+]?[0-9.]*,[0-9]+(?:[eE][-+]?[0-9]+)?")
@@ -33,6 +33,7 @@ class Dialect:
 
 def records(lines: Iterable[str], separator: str) -> Iterator[Record]:
     """The rows that are not empty."""
+    csv.field_size_limit(max(csv.field_size_limit(), 2 * LONGEST_ROW))  # outlines are long cells
     reader, last = csv.reader(lines, delimiter=separator, skipinitialspace=True), 0
     for row in reader:
         first, last = last + 1, reader.line_num
@@ -61,12 +62,7 @@ def find_dialect(head: str, name: str) -> Dialect:
 
 
 def _first_records(head: str, separator: str) -> list[Record]:
-    found: list[Record] = []
-    with contextlib.suppress(csv.Error):  # a huge cell; the rows before it may still tell
-        found.extend(
-            itertools.islice(records(io.StringIO(head, newline=""), separator), _ROWS_TO_JUDGE)
-        )
-    return found
+    return list(itertools.islice(records(io.StringIO(head, newline=""), separator), _ROWS_TO_JUDGE))
 
 
 def _usual_width(rows: Iterable[Sequence[str]]) -> int:

@@ -115,7 +115,7 @@ class _Part:
         except (pa.ArrowException, OSError) as error:
             raise OSError(f"cannot read {groups.name} ({error}); restore it") from error
         rows = to_pandas(table, self.gapless)
-        if self.index_name in columns:
+        if self.index_name is not None and self.index_name in columns:
             rows.insert(
                 list(columns).index(self.index_name), self.index_name, groups.index(len(rows))
             )

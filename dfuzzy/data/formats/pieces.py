@@ -2,18 +2,17 @@
 
 import io
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
 
 from dfuzzy.data.cells import GAPS
-from dfuzzy.data.formats.dialect import Dialect, Record, records
+from dfuzzy.data.formats.dialect import LONGEST_ROW, Dialect, Record, records
 from dfuzzy.data.paths import File
 
 PIECE_BYTES = 16 * 2**20
-LONGEST_ROW = 64 * 2**20
 _QUOTED = rb'"(?:[^"]++|"")*+"'
 
 
@@ -33,8 +32,13 @@ class Piece:
             stream.seek(self.start)
             return bytes(stream.read(self.length))
 
-    def parse(self, data: bytes, text: Collection[int] = ()) -> pd.DataFrame:
-        """Its rows, with numbered columns. Those in `text` are left as they are written."""
+    def parse(
+        self, data: bytes, text: Collection[int] = (), only: Sequence[int] | None = None
+    ) -> pd.DataFrame:
+        """Its rows, with numbered columns. Those in `text` are left as they are written.
+
+        With `only`, other columns are skipped, and the rows' lengths are not checked.
+        """
         dialect = self.dialect
         fields = range(len(dialect.header) + 1)  # one spare, for a separator at a line's end
         # An empty row first, or pandas would take the extra cells of a long row for an index.
@@ -46,6 +50,7 @@ class Piece:
                 decimal=dialect.decimal,
                 header=None,
                 names=fields,
+                usecols=only,
                 skipinitialspace=True,
                 keep_default_na=False,
                 na_values={k: [""] if k in text else GAPS for k in fields} if text else GAPS,
@@ -55,7 +60,7 @@ class Piece:
             )
         except pd.errors.ParserError as error:
             raise self._misshapen(data) from error
-        if rows.pop(fields[-1]).notna().any():
+        if only is None and rows.pop(fields[-1]).notna().any():
             raise self._misshapen(data)
         return rows.iloc[1:]
 
