@@ -9,6 +9,14 @@ from dfuzzy.kernels.program import step
 from dfuzzy.kernels.shuffles import load_as, load_four_columns
 from dfuzzy.kernels.simd import Array, Vector, element, lanes, load, store
 
+_NARROW = 32  # features; a tile of wider rows would not stay in the cache between its columns
+
+
+@inlined
+def _four(array: Array, line: int, at: tuple[int, int, int, int]) -> tuple[float, ...]:
+    a, b = element(array, line, at[0]), element(array, line, at[1])
+    return a, b, element(array, line, at[2]), element(array, line, at[3])
+
 
 @inlined
 def _put(tile: Array, j: int, r: int, x: Vector, affine: Array) -> None:
@@ -39,21 +47,24 @@ def read_columns(columns: Array, span: Array, affine: Array, tile: Array) -> Non
 @step
 def read_rows(rows: Array, columns: Array, span: Array, affine: Array, tile: Array) -> None:
     """As `read_columns`, from a row-major block; `columns` is its transpose."""
-    start, n_features = span[0], tile.shape[0]
+    start, n_features, last = span[0], tile.shape[0], tile.shape[0] - 1
+    panel = tile.shape[1] if n_features <= _NARROW else 2 * lanes(tile)
     # With under four features a load runs into the next rows, which the last three lack.
     whole = span[1] if n_features >= 4 else max(0, min(span[1], rows.shape[0] - 3 - start))
     whole -= whole % lanes(tile)
-    for r in range(0, whole, lanes(tile)):
+    for top in range(0, whole, panel):
         for first in range(0, n_features, 4):
             j = max(0, min(first, n_features - 4))
-            a, b, c, d = load_four_columns(tile, rows, start + r, j)
-            _put(tile, j, r, a, affine)
-            if n_features > 1:
-                _put(tile, j + 1, r, b, affine)
-            if n_features > 2:
-                _put(tile, j + 2, r, c, affine)
-            if n_features > 3:
-                _put(tile, j + 3, r, d, affine)
+            # Surplus columns go to the last line first, and the real one then replaces them.
+            j1, j2, j3 = min(j + 1, last), min(j + 2, last), min(j + 3, last)
+            shifts = _four(affine, 0, (j, j1, j2, j3))
+            factors = _four(affine, 1, (j, j1, j2, j3))
+            for r in range(top, min(top + panel, whole), lanes(tile)):
+                x = load_four_columns(tile, rows, start + r, j)
+                store(tile, j3, r, (x[3] - shifts[3]) * factors[3])
+                store(tile, j2, r, (x[2] - shifts[2]) * factors[2])
+                store(tile, j1, r, (x[1] - shifts[1]) * factors[1])
+                store(tile, j, r, (x[0] - shifts[0]) * factors[0])
     _finish(tile, columns, span, whole, affine)
 
 

@@ -4,6 +4,8 @@ A bound has the form q(z + e) <= q(z) + 2 f.e + sum(a * e**2). Each step can lea
 need to rebuild it: line `i * features + j` of `slopes`, and a line of `gains` for each centre i.
 """
 
+import numpy as np
+
 from dfuzzy.kernels.jit import inlined
 from dfuzzy.kernels.powers import Exponent, inverse_sqrt, power
 from dfuzzy.kernels.program import step
@@ -32,16 +34,22 @@ def _largest_offset(tile: Array, centers: Array, i: int, r: int) -> Vector:
     return top
 
 
+@inlined
+def _inverse(top: Vector, eps: float) -> Vector:
+    """1 / top, rounded up: a high power of anything short of 1 would vanish."""
+    return where(top > 0, (1 + 2 * eps) / top, 0)
+
+
 @step
 def exact_norms(tile: Array, centers: Array, powers: tuple[Exponent, float], q: Array) -> None:
     """For a finite p; `powers` are p and 2 / p. Offsets are divided by the largest first."""
     for i in range(centers.shape[0]):
         for r in range(0, tile.shape[1], 4 * lanes(tile)):
             top = _largest_offset(tile, centers, i, r)
-            unit, whole = where(top > 0, 1 / top, 0), filled(top, 0)
+            unit, whole = _inverse(top, np.finfo(tile.dtype).eps), filled(top, 0)
             for j in range(tile.shape[0]):
                 size = abs(load4(tile, j, r) - element(centers, i, j))
-                whole += power(where(size < top, size * unit, 1), powers[0])
+                whole += power(min(size * unit, 1), powers[0])
             store(q, i, r, top * top * power(whole, powers[1]))
 
 
@@ -95,10 +103,10 @@ def high_norms(
     for i in range(centers.shape[0]):
         for r in range(0, tile.shape[1], 4 * lanes(tile)):
             top = _largest_offset(tile, centers, i, r)
-            unit, whole = where(top > 0, 1 / top, 0), filled(top, 0)
+            unit, whole = _inverse(top, np.finfo(tile.dtype).eps), filled(top, 0)
             for j in range(n_features):
                 z = load4(tile, j, r) - element(centers, i, j)
-                size = where(abs(z) < top, abs(z) * unit, 1)
+                size = min(abs(z) * unit, 1)
                 slope = power(size, powers[0])
                 whole = fma(slope, size, whole)
                 store(slopes, i * n_features + j, r, copysign(slope, z))
@@ -158,8 +166,8 @@ def add_reweighted(
 ) -> None:
     """Add `pull * slope` to `mass`, and that times z to `force`."""
     n_features = tile.shape[0]
-    for i in range(pull.shape[0]):
-        for j in range(n_features):
+    for j in range(n_features):
+        for i in range(pull.shape[0]):
             first = second = filled(load4(pull, 0, 0), 0)
             for r in range(0, pull.shape[1], 4 * lanes(pull)):
                 g = load4(pull, i, r) * load4(slopes, i * n_features + j, r)

@@ -1,4 +1,4 @@
-"""Logarithms, exponentials and powers of vectors, accurate to a few units in the last place."""
+"""Logarithms, exponentials and powers of vectors, to about 1e-7 in float32 and 1e-14 in float64."""
 
 import math
 from typing import Any
@@ -7,6 +7,7 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.extending import overload
+from numpy.polynomial import Chebyshev, Polynomial
 
 from dfuzzy.kernels.jit import OPTIONS, inlined
 from dfuzzy.kernels.simd import Vector, call_llvm, fma, operation, where
@@ -15,8 +16,18 @@ from dfuzzy.kernels.simd import Vector, call_llvm, fma, operation, where
 # reached by multiplying, and a float goes through the logarithm.
 Exponent = int | float | None
 
-_LOG_SERIES = [2 / math.log(2) / (2 * k + 1) for k in range(10)]
-_EXP_SERIES = [math.log(2) ** k / math.factorial(k) for k in range(1, 13)]
+
+def _economized(series: list[float], low: float, high: float, n_terms: int) -> list[float]:
+    """The polynomial of `n_terms` terms that is nearly the closest to a series on an interval."""
+    polynomial = Polynomial(series).convert(domain=[low, high], kind=Chebyshev).truncate(n_terms)
+    return list(polynomial.convert(kind=Polynomial).coef.tolist())
+
+
+_LOG = [2 / math.log(2) / (2 * k + 1) for k in range(14)]
+_EXP = [math.log(2) ** k / math.factorial(k) for k in range(1, 17)]
+# For float64, then for float32.
+_LOG_SERIES = [_economized(_LOG, 0, (3 - 8**0.5) ** 2, n_terms) for n_terms in (7, 3)]
+_EXP_SERIES = [_economized(_EXP, -0.5, 0.5, n_terms) for n_terms in (10, 5)]
 
 
 def as_exponent(value: float) -> Exponent:
@@ -35,11 +46,15 @@ def _constant(kind: Any, number: float) -> Any:
     return kind([number] * kind.count)
 
 
-def _horner(builder: Any, x: Any, coefficients: list[float]) -> Any:
-    result = _constant(x.type, coefficients[-1])
-    for coefficient in reversed(coefficients[:-1]):
-        result = call_llvm(builder, "fmuladd", result, x, _constant(x.type, coefficient))
-    return result
+def _polynomial(builder: Any, x: Any, coefficients: list[float]) -> Any:
+    """Estrin's scheme, whose chain of dependent operations is short."""
+    terms = [_constant(x.type, coefficient) for coefficient in coefficients]
+    while len(terms) > 1:
+        pairs = zip(terms[::2], terms[1::2], strict=False)
+        odd_one = terms[-1:] if len(terms) % 2 else []
+        terms = [call_llvm(builder, "fmuladd", high, x, low) for low, high in pairs] + odd_one
+        x = builder.fmul(x, x)
+    return terms[0]
 
 
 class _Format:
@@ -71,7 +86,7 @@ def log2(builder: Any, x: Any) -> Any:
     f = builder.bitcast(builder.add(fraction, form.bits(0.5**0.5)), x.type)
     one = _constant(x.type, 1.0)
     s = builder.fdiv(builder.fsub(f, one), builder.fadd(f, one))
-    series = _horner(builder, builder.fmul(s, s), _LOG_SERIES[: 4 if _is_single(x) else None])
+    series = _polynomial(builder, builder.fmul(s, s), _LOG_SERIES[_is_single(x)])
     return call_llvm(builder, "fmuladd", s, series, k)
 
 
@@ -99,7 +114,7 @@ def _two_to_whole(builder: Any, k: Any) -> Any:
 
 @operation
 def _two_to_fraction_less_one(builder: Any, f: Any) -> Any:
-    return builder.fmul(f, _horner(builder, f, _EXP_SERIES[: 6 if _is_single(f) else None]))
+    return builder.fmul(f, _polynomial(builder, f, _EXP_SERIES[_is_single(f)]))
 
 
 @inlined
@@ -144,17 +159,17 @@ def _power(x: Any, exponent: Any) -> Any:
 
 @operation
 def inverse_sqrt(builder: Any, x: Any) -> Any:
-    """`1 / sqrt(x)` for positive x, by Newton's method, which is quicker than the divider."""
-    form = _Format(x)
+    """`1 / sqrt(x)` for positive x, refined from a guess, which is quicker than the divider."""
+    if _is_single(x):  # the processor has a guess of its own, and LLVM refines it
+        root = call_llvm(builder, "sqrt", x)
+        root.fastmath.add("fast")
+        return builder.fdiv(_constant(x.type, 1), root, flags=["fast"])
+    integers = _Format(x).integers
     # Halving the bits halves the logarithm; the constant that restores the bias errs by 3.5%.
-    half_bits = builder.lshr(builder.bitcast(x, form.integers), _constant(form.integers, 1))
-    magic = 0x5F375A86 if _is_single(x) else 0x5FE6EB50C7B537A9
-    y = builder.bitcast(builder.sub(_constant(form.integers, magic), half_bits), x.type)
-    # Each round expands 1 / sqrt(1 - e), where e = 1 - x * y**2.
-    series = [1 / 2, 3 / 8, 5 / 16]
-    for terms in (2, 1) if _is_single(x) else (3, 2):
+    half_bits = builder.lshr(builder.bitcast(x, integers), _constant(integers, 1))
+    y = builder.bitcast(builder.sub(_constant(integers, 0x5FE6EB50C7B537A9), half_bits), x.type)
+    for _ in range(2):  # expand 1 / sqrt(1 - e), where e = 1 - x * y**2; this leaves 1e-12
         e = call_llvm(builder, "fmuladd", builder.fmul(builder.fneg(x), y), y, _constant(x.type, 1))
-        y = call_llvm(
-            builder, "fmuladd", builder.fmul(y, e), _horner(builder, e, series[:terms]), y
-        )
+        series = _polynomial(builder, e, [1 / 2, 3 / 8])
+        y = call_llvm(builder, "fmuladd", builder.fmul(y, e), series, y)
     return y

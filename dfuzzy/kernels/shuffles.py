@@ -92,7 +92,9 @@ def add_four_totals(typing_context: Any, sums: Any, line: Any, column: Any, vect
     """Add the totals of four vectors to the float64 `sums[line, column : column + 4]`."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        a, b, c, d = _transpose(builder, cgutils.unpack_tuple(builder, values[3]))
+        lanes = VectorType(vectors.dtype.dtype).lanes
+        folded = [add_halves(builder, v, lanes) for v in cgutils.unpack_tuple(builder, values[3])]
+        a, b, c, d = _transpose(builder, folded)
         four = add_halves(builder, builder.fadd(builder.fadd(a, b), builder.fadd(c, d)), 4)
         pointer = address(context, builder, sums, values[0], values[1:3])
         _add_four(builder, pointer, four, vectors.dtype.dtype)

@@ -17,49 +17,44 @@ from dfuzzy.engine.rule import Rule
 from dfuzzy.engine.solver import Solution
 from dfuzzy.kernels import sums
 from dfuzzy.kernels.program import step
-from dfuzzy.kernels.simd import Array, element, filled, fma, lanes, load, load2, store, total, where
+from dfuzzy.kernels.shuffles import add_four_totals
+from dfuzzy.kernels.simd import Array, element, filled, fma, lanes, load2, load4, store, where
 from dfuzzy.kernels.sweep import Sweep
 from dfuzzy.models import checks
 from dfuzzy.models.fuzzy import FuzzyModel
 
-# The lines that each feature has in a tile's `terms`.
-_THETA, _STRETCH, _TARGET, _SLACK, _OFFSET = range(_N_TERMS := 5)
+# The lines that each feature has in a tile's `terms`; LOW and HIGH are sd -+ x / 3.
+_THETA, _LOW, _HIGH, _REACH = range(_N_TERMS := 4)
 
 
 @step
-def _row_terms(tile: Array, omega: float, terms: Array) -> None:
+def _row_terms(tile: Array, omega: float, terms: Array, offset: Array) -> None:
     """The parts of the cost that no prototype changes."""
     n_features = tile.shape[0] // 2
-    for j in range(n_features):
-        line = _N_TERMS * j
-        for r in range(0, tile.shape[1], lanes(tile)):
-            sd = load(tile, n_features + j, r)
+    for r in range(0, tile.shape[1], 2 * lanes(tile)):
+        least = filled(load2(tile, 0, r), 0)  # what keeps the cost from being negative
+        for j in range(n_features):
+            x, sd = load2(tile, j, r), load2(tile, n_features + j, r)
             theta = min(omega / (4 * sd * sd), 0.5 if omega > 0 else 0.0)
-            inverse = 1 / (1 - theta)
-            store(terms, line + _THETA, r, theta)
-            store(terms, line + _STRETCH, r, fma(theta, 1 / 9, 1))
-            store(terms, line + _TARGET, r, sd * (1 + theta) * inverse)
-            store(terms, line + _SLACK, r, 1 - theta)
-            store(terms, line + _OFFSET, r, 4 * theta * sd * sd * inverse)
+            least += 4 * theta * sd * sd / (1 - theta)
+            store(terms, _N_TERMS * j + _THETA, r, theta)
+            store(terms, _N_TERMS * j + _LOW, r, fma(x, -1 / 3, sd))
+            store(terms, _N_TERMS * j + _HIGH, r, fma(x, 1 / 3, sd))
+            store(terms, _N_TERMS * j + _REACH, r, 3 * sd)
+        store(offset, 0, r, least)
 
 
 @step
-def _inclusion_costs(tile: Array, terms: Array, state: Array, cost: Array) -> None:
-    n_features = tile.shape[0] // 2
-    for r in range(0, tile.shape[1], 2 * lanes(tile)):
-        for i in range(state.shape[0]):
-            running = filled(load2(tile, 0, r), 0)
-            for j in range(n_features):
-                line, sg = _N_TERMS * j, element(state, i, n_features + j)
-                z = load2(tile, j, r) - element(state, i, j)
-                square = z * z
-                # The cost is the lower of its forms for supports that meet and that do not.
-                miss = sg - load2(terms, line + _TARGET, r)
-                meeting = miss * miss * load2(terms, line + _SLACK, r)
-                meeting = fma(square, load2(terms, line + _STRETCH, r), meeting)
-                gap = sg - load2(tile, n_features + j, r)
-                running += min(meeting, fma(gap, gap, square + load2(terms, line + _OFFSET, r)))
-            store(cost, i, r, running)
+def _reward_overlap(terms: Array, offset: Array, low: Array, high: Array, cost: Array) -> None:
+    """Take theta * max(L, 0) off the squared distances, with L as a product of two sums."""
+    for r in range(0, cost.shape[1], 4 * lanes(cost)):
+        for i in range(cost.shape[0]):
+            reward = filled(load4(cost, i, r), 0)
+            for j in range(low.shape[1]):
+                overlap = load4(terms, _N_TERMS * j + _LOW, r) + element(high, i, j)
+                overlap *= load4(terms, _N_TERMS * j + _HIGH, r) + element(low, i, j)
+                reward = fma(max(overlap, 0), load4(terms, _N_TERMS * j + _THETA, r), reward)
+            store(cost, i, r, max(load4(cost, i, r) + load4(offset, 0, r) - reward, 0))
 
 
 @step
@@ -69,14 +64,13 @@ def _add_overlaps(pull: Array, tile: Array, terms: Array, state: Array, out: Arr
     for j in range(n_features):
         for i in range(state.shape[0]):
             mass = force = spread = filled(load2(tile, 0, 0), 0)
+            center, reach = element(state, i, j), 3 * element(state, i, n_features + j)
             for r in range(0, tile.shape[1], 2 * lanes(tile)):
-                z, sd = load2(tile, j, r) - element(state, i, j), load2(tile, n_features + j, r)
-                meets = abs(z) < fma(sd, 3, 3 * element(state, i, n_features + j))
-                g = where(meets, load2(pull, i, r) * load2(terms, _N_TERMS * j + _THETA, r), 0)
-                mass, force, spread = mass + g, fma(g, z, force), fma(g, sd, spread)
-            out[0, i, j] += total(mass)
-            out[1, i, j] += total(force)
-            out[2, i, j] += total(spread)
+                z, own = load2(tile, j, r) - center, load2(terms, _N_TERMS * j + _REACH, r)
+                g = load2(pull, i, r) * load2(terms, _N_TERMS * j + _THETA, r)
+                g = where(abs(z) - own < reach, g, 0)
+                mass, force, spread = mass + g, fma(g, z, force), fma(g, own, spread)
+            add_four_totals(out, i, 4 * j, (mass, force, spread * (1 / 3), mass))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,26 +83,29 @@ class InclusionRule(Rule):
         return self._costs_and_terms(sweep, state)[0]
 
     def _costs_and_terms(self, sweep: Sweep, state: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        n_features = state.shape[1] // 2
-        terms, cost = sweep.buffer(_N_TERMS * n_features), sweep.buffer(len(state))
+        centers, spreads = np.hsplit(state, 2)
+        n_features = centers.shape[1]
+        terms, offset = sweep.buffer(_N_TERMS * n_features), sweep.buffer()
         sweep.require(sweep.values[n_features:], "spread must not be negative")
-        sweep.add(_row_terms, sweep.values, self.omega, terms)
-        sweep.add(_inclusion_costs, sweep.values, terms, sweep.constant(state), cost)
+        sweep.add(_row_terms, sweep.values, self.omega, terms, offset)
+        cost = super().costs(sweep, state)
+        edges = (sweep.constant(spreads + sign * centers / 3) for sign in (-1, 1))
+        sweep.add(_reward_overlap, terms, offset, *edges, cost)
         return cost, terms
 
     def statistics(self, sweep: Sweep, state: np.ndarray) -> Sums:
         cost, terms = self._costs_and_terms(sweep, state)
         pull, objective = self.pull(sweep, cost)
-        overlaps = np.zeros((3, len(state), state.shape[1] // 2))
+        overlaps = np.zeros((len(state), 2 * state.shape[1]))  # four numbers for each feature
         sweep.add(_add_overlaps, pull, sweep.values, terms, sweep.constant(state), overlaps)
         return sums.mean_sums(sweep, pull) | {"overlaps": overlaps, "objective": objective}
 
     def masses(self, sums: Sums) -> np.ndarray:
-        overlap = sums["overlaps"][0]
+        overlap = sums["overlaps"][:, ::4]
         return np.asarray(sums["mass"] + np.hstack([overlap / 9, -overlap]))
 
     def update(self, state: np.ndarray, sums: Sums) -> np.ndarray:
-        overlap, force, spread = sums["overlaps"]
+        overlap, force, spread = (sums["overlaps"][:, k::4] for k in range(3))
         extra = np.hstack([(force + overlap * state[:, : force.shape[1]]) / 9, spread])
         return super().update(state, sums | {"moment": sums["moment"] + extra})
 
