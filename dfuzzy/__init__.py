@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from dfuzzy.models.minkowski import MinkowskiCMeans as MinkowskiCMeans
     from dfuzzy.models.possibilistic import PossibilisticCMeans as PossibilisticCMeans
     from dfuzzy.models.possibilistic import PossibilisticFuzzyCMeans as PossibilisticFuzzyCMeans
+    from dfuzzy.models.results import open_result as open_result
     from dfuzzy.models.saving import load as load
 
 # What `--algorithm` takes, with the module and the name of its model.
@@ -42,6 +43,7 @@ _HOMES = {name: f"models.{module}" for module, name in _MODELS.values()} | {
     "connect": "engine.clusters",
     "load": "models.saving",
     "open_data": "data.files",
+    "open_result": "models.results",
     "select": "analysis.selection",
     "validity": "analysis.indices",
 }

@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 
 from dfuzzy.models.base import Model
-from dfuzzy.models.results import read_summary
+from dfuzzy.models.results import open_result, read_summary
 from dfuzzy.models.saving import load
 
 
@@ -22,7 +22,7 @@ class Outcome:
     layers: xr.Dataset | None = None
 
     @classmethod
-    def of(cls, source: "Source") -> "Outcome":
+    def of(cls, source: "Source", storage_options: Mapping[str, Any] | None = None) -> "Outcome":
         """The outcome of a stored result, or of a model alone. No layer is read."""
         if isinstance(source, Outcome):
             return source
@@ -31,7 +31,10 @@ class Outcome:
             return cls(source)
         if not isinstance(source, str | os.PathLike):
             raise TypeError(f"give a result's path or a fitted model, not {type(source).__name__}")
-        return cls(load(source), read_summary(source), xr.open_zarr(source))
+        model = load(source, storage_options=storage_options)
+        return cls(
+            model, read_summary(source, storage_options), open_result(source, storage_options)
+        )
 
     @property
     def n_clusters(self) -> int:

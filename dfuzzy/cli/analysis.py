@@ -10,6 +10,9 @@ import click
 import dfuzzy
 from dfuzzy.cli import options
 from dfuzzy.cli.messages import reporting
+from dfuzzy.cli.rows import Roles, fitting_options
+from dfuzzy.cli.storage import storage_option, storage_options
+from dfuzzy.cli.summary import json_option
 
 _overwrite = click.option("--overwrite", is_flag=True, help="Replace existing outputs.")
 
@@ -46,19 +49,21 @@ def fuzzifiers(text: str) -> list[float | str]:
     "--m", type=fuzzifiers, metavar="A,B", help="Fuzzifiers to try. Default: one that suits all."
 )
 @options.reading
+@fitting_options
 @options.solving
+@options.of_models
 @click.option("--plot", metavar="FILE", help="Draw the indices in a .png, .svg or .pdf file.")
 @click.option("--table", metavar="FILE", help="Write the table to a .csv file.")
 @click.option("--save-model", metavar="PATH", help="Store the recommended model, for `predict`.")
-@click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
+@json_option
 @_overwrite
 @options.running
+@storage_option
 def select(
     data: str,
     clusters: Iterable[int],
     m: list[float | str] | None,
     algorithm: str,
-    weights: str | None,
     plot: str | None,
     table: str | None,
     save_model: str | None,
@@ -66,12 +71,11 @@ def select(
     overwrite: bool,
     run_on: str | None,
     quiet: bool,
+    storage: tuple[str, ...],
     **parameters: Any,
 ) -> None:
     """Compare numbers of clusters on DATA, and recommend one."""
     with reporting(quiet):
-        import fsspec
-
         from dfuzzy.data.destination import Destination
         from dfuzzy.extras import require_extra
 
@@ -79,22 +83,28 @@ def select(
         _check_ending("--plot", plot, ".png", ".svg", ".pdf")
         _check_ending("--table", table, ".csv")
         paths = [path for path in (plot, table, save_model) if path]
-        outputs = {path: Destination(path, overwrite, source=data) for path in paths}
+        for_data, *settings = storage_options(storage, data, *paths)
+        outputs = {
+            p: Destination(p, overwrite, s, data) for p, s in zip(paths, settings, strict=True)
+        }
         if len(outputs) < len(paths):
             raise ValueError("two outputs have the same path; give each its own")
         if plot:
             require_extra("plot", "matplotlib", "jinja2")
-        model, X = options.make_model(algorithm, parameters), dfuzzy.open_data(data)
+        roles = Roles.take(parameters)
+        model, X = options.make_model(algorithm, parameters), dfuzzy.open_data(data, for_data)
         with options.cluster(run_on):
-            found = dfuzzy.select(model, X, clusters, m, weights)
+            roles.leave_out(model, X)
+            found = dfuzzy.select(model, X, clusters, m, **roles.keywords(model))
         click.echo(_as_json(found) if as_json else found)
         if save_model:
-            found.best.save(save_model, overwrite=overwrite)
+            setting = outputs[save_model].storage_options
+            found.best.save(save_model, overwrite=overwrite, storage_options=setting)
         if table:
-            with outputs[table].staged() as url:
-                found.table.to_csv(url, index=False)
+            with outputs[table].opened() as file:
+                found.table.to_csv(file, index=False)
         if plot:
-            with outputs[plot].staged() as url, fsspec.open(url, "wb") as file:
+            with outputs[plot].opened() as file:
                 found.plot().savefig(file, format=PurePath(plot).suffix[1:], dpi=130)
         for path in paths:
             click.echo(f"wrote {path}", err=as_json)
@@ -117,8 +127,19 @@ def _as_json(found: Any) -> str:
 @click.argument("page", metavar="REPORT.html")
 @click.option("--title", help="The page's heading. Default: from the result's name.")
 @_overwrite
-def report(result: str, page: str, title: str | None, overwrite: bool) -> None:
+@storage_option
+def report(
+    result: str, page: str, title: str | None, overwrite: bool, storage: tuple[str, ...]
+) -> None:
     """Write one self-contained web page about RESULT, from `fit` or `predict`."""
     with reporting():
-        dfuzzy.plot.report(result, page, title=title, overwrite=overwrite)
+        for_result, for_page = storage_options(storage, result, page)
+        dfuzzy.plot.report(
+            result,
+            page,
+            title=title,
+            overwrite=overwrite,
+            storage_options=for_page,
+            result_options=for_result,
+        )
         click.echo(f"wrote {page}")

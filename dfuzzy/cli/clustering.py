@@ -1,5 +1,7 @@
 """`dfuzzy fit` and `dfuzzy predict`."""
 
+import itertools
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -8,25 +10,40 @@ import click
 import dfuzzy
 from dfuzzy.cli import options
 from dfuzzy.cli.messages import reporting
+from dfuzzy.cli.rows import Roles, aligned_options, fitting_options
 from dfuzzy.cli.storage import storage_option, storage_options
 from dfuzzy.cli.summary import json_option, print_result
 
-exclude_option = click.option(
-    "--exclude", type=options.names, metavar="A,B", help="Variables, columns or bands to leave out."
-)
+
+def count_or_auto(text: str) -> int | str:
+    """A whole number, or "auto"."""
+    if text != "auto" and not text.lstrip("-").isdecimal():
+        raise ValueError(f"give a whole number or auto, got {text!r}")
+    return text if text == "auto" else int(text)
+
+
+_report = click.option("--report", metavar="FILE", help="Also write a report, as an .html file.")
 
 
 @click.command()
 @click.argument("data")
 @click.argument("result")
-@click.option("--clusters", "n_clusters", type=int, help="How many clusters to find.")
+@click.option(
+    "--clusters",
+    "n_clusters",
+    type=count_or_auto,
+    metavar="N|auto",
+    help="How many clusters to find; auto chooses from 2 to 12.",
+)
 @click.option(
     "--m", type=options.number_or_word, metavar="M", help="The fuzzifier, above 1. Default: auto."
 )
 @options.reading
-@exclude_option
+@fitting_options
 @options.solving
+@options.of_models
 @options.writing
+@_report
 @click.option("--save-model", metavar="PATH", help="Also store the model alone; CSV holds none.")
 @options.running
 @storage_option
@@ -36,11 +53,10 @@ def fit(
     data: str,
     result: str,
     algorithm: str,
-    weights: str | None,
-    exclude: list[str | int] | None,
     memberships: str,
     uncertainty: bool,
     overwrite: bool,
+    report: str | None,
     save_model: str | None,
     run_on: str | None,
     quiet: bool,
@@ -58,29 +74,35 @@ def fit(
         from dfuzzy.data.outputs import destination_for
         from dfuzzy.models.results import check_output, write_file
 
-        model = options.make_model(algorithm, parameters)
+        roles, chooses = Roles.take(parameters), parameters["n_clusters"] == "auto"
+        model = options.make_model(algorithm, parameters | ({"n_clusters": 2} if chooses else {}))
         if parameters["n_clusters"] is None and hasattr(model, "n_clusters"):
-            raise ValueError("say how many clusters to find, with --clusters")
+            raise ValueError("say how many clusters to find, with --clusters N or --clusters auto")
         if dry_run and as_json:
             raise ValueError("--dry-run makes no summary for --json to print; leave one out")
         model._check_parameters()
-        for_data, for_result, for_model = storage_options(storage, data, result, save_model)
-        X = dfuzzy.open_data(data, for_data)
-        writing = _writing(memberships, overwrite, for_result)
-        writing["sample_weight"] = weights
+        paths = data, result, save_model, report
+        for_data, for_result, for_model, for_report = storage_options(storage, *paths)
+        X, rows = dfuzzy.open_data(data, for_data), roles.keywords(model)
+        writing = _writing(memberships, overwrite, for_result) | rows
+        _check_apart(*paths[1:])
         if save_model:
-            _check_apart(save_model, result)
             destination_for(save_model, X, overwrite, for_model)
+        write_report = _reporter(report, X, overwrite, for_report)
         with options.cluster(run_on):
-            leave_out(model, X, exclude, weights)
+            roles.leave_out(model, X)
             check_output(model, X, result, **writing)
             if dry_run:
-                click.echo(model.plan(X, weights))
+                click.echo(model.plan(X, **rows))
                 return
-            model.fit(X, sample_weight=weights)
+            if chooses:
+                found = dfuzzy.select(model, X, **rows)
+                click.echo(found.reason, err=as_json)
+            model = found.best if chooses else model.fit(X, **rows)
             if save_model:
                 model.save(save_model, overwrite=overwrite, storage_options=for_model)
             summary = write_file(model, X, result, uncertainty=uncertainty, **writing)
+            write_report(model, summary, result, for_result)
         print_result(model, summary, result, as_json, fitted=True)
 
 
@@ -88,7 +110,9 @@ def fit(
 @click.argument("model_path", metavar="MODEL")
 @click.argument("data")
 @click.argument("result")
+@aligned_options
 @options.writing
+@_report
 @options.running
 @storage_option
 @json_option
@@ -99,37 +123,49 @@ def predict(
     memberships: str,
     uncertainty: bool,
     overwrite: bool,
+    report: str | None,
     run_on: str | None,
     quiet: bool,
     storage: tuple[str, ...],
     as_json: bool,
+    **given: Any,
 ) -> None:
     """Apply MODEL, a saved model or an earlier result, to DATA, and write RESULT."""
     with reporting(quiet):
         from dfuzzy.models.results import write_file
 
-        for_model, for_data, for_result = storage_options(storage, model_path, data, result)
-        model = dfuzzy.load(model_path, storage_options=for_model)
-        X, writing = dfuzzy.open_data(data, for_data), _writing(memberships, overwrite, for_result)
+        paths = model_path, data, result, report
+        for_model, for_data, for_result, for_report = storage_options(storage, *paths)
+        model, X = (
+            dfuzzy.load(model_path, storage_options=for_model),
+            dfuzzy.open_data(data, for_data),
+        )
+        writing = _writing(memberships, overwrite, for_result) | Roles.take(given).keywords(model)
+        _check_apart(result, report)
+        write_report = _reporter(report, X, overwrite, for_report)
         with options.cluster(run_on):
             summary = write_file(model, X, result, uncertainty=uncertainty, **writing)
+            write_report(model, summary, result, for_result)
         print_result(model, summary, result, as_json, fitted=False)
 
 
-def leave_out(model: Any, X: Any, exclude: list[str | int] | None, *others: str | None) -> None:
-    """Turn `--exclude` into the model's features. `others` name weights, contexts or spreads."""
-    from dfuzzy.data.excluding import features_without
-    from dfuzzy.data.request import Request
-    from dfuzzy.engine.memory import current_machines
+def _reporter(path: str | None, X: Any, overwrite: bool, storage: Any) -> Callable[..., None]:
+    """Check now that a report can be written, and give the function that will write it."""
+    if path is None:
+        return lambda *outcome: None
+    from dfuzzy.analysis.outcome import Outcome
+    from dfuzzy.data.paths import format_of
+    from dfuzzy.models.results import open_result
+    from dfuzzy.plot.page import report_destination
 
-    if exclude:
-        request = Request(
-            lambda: current_machines().sizing(),
-            model.features,
-            model.feature_dims,
-            reserved=[name for name in others if name],
-        )
-        model.features = features_without(X, exclude, request)
+    report_destination(path, overwrite, storage, X)
+
+    def write(model: Any, summary: Any, result: str, for_result: Any) -> None:
+        layers = None if format_of(result) == "text" else open_result(result, for_result)
+        outcome = Outcome(model, summary, layers)
+        dfuzzy.plot.report(outcome, path, overwrite=overwrite, storage_options=storage)
+
+    return write
 
 
 def _writing(memberships: str, overwrite: bool, storage: Any) -> dict[str, Any]:
@@ -137,7 +173,7 @@ def _writing(memberships: str, overwrite: bool, storage: Any) -> dict[str, Any]:
     return {"memberships": precision, "overwrite": overwrite, "storage_options": storage}
 
 
-def _check_apart(model_path: str, result: str) -> None:
-    first, second = (Path(path).resolve() for path in (model_path, result))
-    if first.is_relative_to(second) or second.is_relative_to(first):
-        raise ValueError("--save-model overlaps the result; choose another path")
+def _check_apart(*outputs: str | None) -> None:
+    for first, second in itertools.permutations(filter(None, outputs), 2):
+        if Path(first).resolve().is_relative_to(Path(second).resolve()):
+            raise ValueError("one output overlaps another; give each its own path")

@@ -60,7 +60,6 @@ reading = group(
         help="Skip rows with gaps (the default), or cluster them by the values they have.",
     ),
     click.option("--nodata", type=float, help="A value that marks a gap."),
-    click.option("--weights", metavar="NAME", help="Variable or column with the rows' weights."),
 )
 
 solving = group(
@@ -72,6 +71,28 @@ solving = group(
     click.option("--tol", type=float, help="Distance to the fixed point, in standard deviations."),
     click.option("--seed", "--random-state", "random_state", default=0, show_default=True),
     click.option("--checkpoint", metavar="FOLDER", help="Keep progress here, and resume from it."),
+)
+
+
+def numbers(text: str) -> float | list[float]:
+    """One number, or several with commas between."""
+    return [float(part) for part in text.split(",")] if "," in text else float(text)
+
+
+of_models = group(
+    click.option("--eta", type=numbers, metavar="X,..", help="pcm, pfcm: the clusters' reach."),
+    click.option("--eta-scale", type=float, help="pcm, pfcm: a factor on eta."),
+    click.option("--a", type=float, help="pfcm: the weight of memberships."),
+    click.option("--b", type=float, help="pfcm: the weight of typicalities."),
+    click.option("--typicality-exponent", type=float, help="pfcm: above 1."),
+    click.option("--p", type=float, help="minkowski, conditional: the norm, from 1 to inf."),
+    click.option("--power", type=float, help="minkowski, conditional: in (0, 1]."),
+    click.option("--regularization", type=float, help="gk: a floor for the covariances."),
+    click.option("--sigma", type=float, help="kernel: the kernel's width."),
+    click.option("--inclusion-weight", type=float, help="inclusion: the reward for inclusion."),
+    click.option("--bandwidth", type=float, help="meanshift: the kernel's width."),
+    click.option("--kernel", type=click.Choice(["flat", "gaussian"]), help="meanshift."),
+    click.option("--min-weight", type=float, help="meanshift: the lightest mode that counts."),
 )
 
 writing = group(

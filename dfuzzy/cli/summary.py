@@ -45,7 +45,8 @@ def print_summary(
     """The model, the rows, and a table of the clusters' sizes and centres."""
     centers, labels = model.cluster_centers_, _feature_labels(model)
     title = f"{type(model).__name__}: {len(centers)} clusters"
-    click.echo(title + (f", m = {model.m_:.4g}" if hasattr(model, "m_") else ""))
+    settings = [name for name in ("m", "sigma", "bandwidth") if hasattr(model, f"{name}_")]
+    click.echo(title + "".join(f", {name} = {getattr(model, f'{name}_'):.4g}" for name in settings))
     click.echo(f"rows: {n_rows:,} clustered, {n_skipped:,} skipped for missing values")
     if fitted:
         state = "converged" if model.converged_ else "not converged"

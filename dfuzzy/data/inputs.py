@@ -2,10 +2,11 @@
 
 import os
 import sys
+from dataclasses import replace
 from typing import Any
 
 from dfuzzy.data.arrays import read_array, read_npy_file, read_zarr_array
-from dfuzzy.data.request import Request
+from dfuzzy.data.request import Derived, Request
 from dfuzzy.data.table import Table
 
 
@@ -32,7 +33,16 @@ def opened(X: Any) -> Any:
 
 def read_table(X: Any, request: Request) -> Table:
     """Any supported input as a table."""
-    X = opened(X)
+    derived = {key: c for key, c in request.columns.items() if isinstance(c, Derived)}
+    if not derived:
+        return _read(opened(X), request)
+    sources = {**request.columns, **{key: column.name for key, column in derived.items()}}
+    table = _read(opened(X), replace(request, columns=sources))
+    made = {key: column.function(table.columns[key]) for key, column in derived.items()}
+    return replace(table, columns={**table.columns, **made})
+
+
+def _read(X: Any, request: Request) -> Table:
     if is_a(X, "xarray", "DataArray", "Dataset"):
         from dfuzzy.data.labelled import read_labelled
 

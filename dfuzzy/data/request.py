@@ -11,6 +11,14 @@ from dfuzzy.data.table import Schema
 
 
 @dataclass(frozen=True)
+class Derived:
+    """A column that is a function of one of the input's variables or columns."""
+
+    name: str
+    function: Callable[[Any], Any]
+
+
+@dataclass(frozen=True)
 class Request:
     """How to read an input as a table."""
 

@@ -32,7 +32,7 @@ from dfuzzy.kernels.sweep import WEIGHT, Preparation
 from dfuzzy.models import checks
 from dfuzzy.models.fitting import fit_together
 from dfuzzy.models.ordering import matching_order
-from dfuzzy.models.results import write_result
+from dfuzzy.models.results import write_file, write_result
 from dfuzzy.models.saving import save_model
 
 
@@ -135,6 +135,10 @@ class Model(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, Bas
             sample_weight,
             aligned,
         )
+
+    def to_file(self, X: Any, path: str | os.PathLike[str], **options: Any) -> None:
+        """As `to_zarr`, in the format of the path's ending: zarr, Parquet, CSV, GeoTIFF, NetCDF."""
+        write_file(self, X, path, **options)
 
     def align_to(self, reference: "Model") -> Self:
         """Renumber the clusters to match those of another fitted model, in place."""

@@ -87,6 +87,7 @@ def check_output(
     memberships: str | None = "float32",
     storage_options: Mapping[str, Any] | None = None,
     sample_weight: Any = None,
+    **aligned: Any,
 ) -> None:
     """Refuse now, before a fit, what `write_file` would refuse after it."""
     from dfuzzy.data import outputs
@@ -94,7 +95,7 @@ def check_output(
     kind, X = outputs.output_format(path, memberships), opened(X)
     outputs.destination_for(path, X, overwrite, storage_options)
     if kind == "geotiff":
-        outputs.check_samples(model._read(X, {}, sample_weight), kind)
+        outputs.check_samples(model._read(X, aligned, sample_weight), kind)
 
 
 def write_result(

@@ -30,18 +30,35 @@ def report(
     title: str | None = None,
     overwrite: bool = False,
     storage_options: Mapping[str, Any] | None = None,
+    result_options: Mapping[str, Any] | None = None,
 ) -> None:
-    """Write a page about a result, which needs no network and runs no script."""
+    """Write a page about a result, which needs no network and runs no script.
+
+    `storage_options` are those of a remote `path`, and `result_options` of a remote `result`.
+    """
     is_stored = isinstance(result, str | os.PathLike)
-    destination = Destination(path, overwrite, storage_options, result if is_stored else None)
-    if PurePath(path).suffix.lower() not in (".html", ".htm"):
-        raise ValueError(f"a report's path must end in .html, got {os.fspath(path)!r}")
+    destination = report_destination(
+        path, overwrite, storage_options, result if is_stored else None
+    )
     if title is None:  # without any secret that a URL may hold
         name = PurePath(str(result).split("?")[0]).name.rpartition("@")[2]
         title = f"Clusters in {name}" if is_stored else "Clusters"
-    page = _render(Outcome.of(result), title)
-    with destination.staged() as url, fsspec.open(url, "wb", **destination.storage_options) as file:
+    page = _render(Outcome.of(result, result_options), title)
+    with destination.opened() as file:
         file.write(page.encode())
+
+
+def report_destination(
+    path: str | os.PathLike[str],
+    overwrite: bool,
+    storage_options: Mapping[str, Any] | None,
+    source: Any,
+) -> Destination:
+    """Where a report goes; an unsuitable path is refused."""
+    destination = Destination(path, overwrite, storage_options, source)
+    if PurePath(path).suffix.lower() not in (".html", ".htm"):
+        raise ValueError(f"a report's path must end in .html, got {os.fspath(path)!r}")
+    return destination
 
 
 def _render(outcome: Outcome, title: str) -> str:
