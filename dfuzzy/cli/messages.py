@@ -9,6 +9,8 @@ from typing import Any
 
 import click
 
+from dfuzzy.data.redaction import redacted, redacting
+
 # The library names its parameters; here the user typed options.
 _AS_OPTIONS = {
     "overwrite=True": "--overwrite",
@@ -24,6 +26,7 @@ _AS_OPTIONS = {
     "with features": "with --features",
     'm="auto"': "--m auto",
     "use m=": "use --m ",
+    "storage_options": "--storage-option",
 }
 _PATTERN = re.compile(rf"(?<![\w'/])({'|'.join(map(re.escape, _AS_OPTIONS))})")
 _USER_ERRORS = (ValueError, OSError, MemoryError, RuntimeError, ImportError)
@@ -31,12 +34,12 @@ _USER_ERRORS = (ValueError, OSError, MemoryError, RuntimeError, ImportError)
 
 def one_line(message: object) -> str:
     """A library message, in the command line's words."""
-    return _PATTERN.sub(lambda found: _AS_OPTIONS[found[0]], " ".join(str(message).split()))
+    return _PATTERN.sub(lambda found: _AS_OPTIONS[found[0]], " ".join(redacted(message).split()))
 
 
 class _Progress(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        click.echo(record.getMessage(), err=True)
+        click.echo(redacted(record.getMessage()), err=True)
 
 
 @contextlib.contextmanager
@@ -51,7 +54,7 @@ def reporting(quiet: bool = False) -> Iterator[None]:
     logger.addHandler(handler)
     logger.setLevel(logging.WARNING if quiet else logging.INFO)
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), redacting():
             warnings.showwarning = show
             yield
     except (click.exceptions.Exit, click.Abort):

@@ -1,26 +1,28 @@
 """Putting a finished result in its place, so that an interrupted write harms nothing."""
 
 import contextlib
-import io
+import glob
 import os
-import pickle
 import uuid
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-import cloudpickle
 import fsspec
-import numpy as np
 from fsspec.implementations.local import LocalFileSystem
+
+from dfuzzy.data.redaction import redacting
+from dfuzzy.data.sources import stores_in
 
 _ZARR_ROOTS = ("zarr.json", ".zgroup", ".zarray")
 _UNFINISHED = ".dfuzzy-unfinished"
+_SET_ASIDE = ".old"
 
 
 class Destination:
     """A path or URL to write to. Making one checks that it may be written."""
 
+    @redacting()
     def __init__(
         self,
         path: str | os.PathLike[str],
@@ -28,80 +30,121 @@ class Destination:
         storage_options: Mapping[str, Any] | None = None,
         source: Any = None,
     ) -> None:
+        self._given, self._overwrite = os.fspath(path), overwrite
+        if self._given.startswith(("http://", "https://")):
+            raise ValueError(f"{path} can only be read; write to a folder or an object store")
         self.storage_options = dict(storage_options or {})
-        self._fs, where = fsspec.core.url_to_fs(os.fspath(path), **self.storage_options)
-        self.is_local = isinstance(self._fs, LocalFileSystem)
-        self._path = os.path.realpath(where) if self.is_local else where.rstrip("/")
-        self._fs.invalidate_cache()
-        for place in _locations(source):
-            if f"{place}/".startswith(f"{self._path}/") or self._path.startswith(f"{place}/"):
-                raise ValueError(f"the output {path} overlaps the input; choose another path")
-        self._replaces = self._fs.exists(self._path) and not self._is_leftover()
-        if self._replaces and not overwrite:
-            raise FileExistsError(
-                f"{path} exists; choose another path, or replace it with overwrite=True"
-            )
-        if self._replaces and self._fs.isdir(self._path) and not self._is_zarr():
-            raise FileExistsError(
-                f"{path} is a folder but no zarr store, so it is not replaced; choose another path"
-            )
+        with _refusals_of(self._given):
+            self._fs, where = fsspec.core.url_to_fs(self._given, **self.storage_options)
+            self.is_local = isinstance(self._fs, LocalFileSystem)
+            if self.is_local:  # the options were meant for the input, and zarr would refuse them
+                self.storage_options = {}
+            self._path = os.path.realpath(where) if self.is_local else where.rstrip("/")
+            self._parent, _, self._name = self._path.rpartition("/")
+            self._stage_prefix = f"{self._parent}/.{self._name}.partial-"
+            for place in _locations(source):
+                if f"{place}/".startswith(f"{self._path}/") or self._path.startswith(f"{place}/"):
+                    raise ValueError(f"the output {path} overlaps the input; choose another path")
+            self._recover()
+            self._check_free()
 
     @contextlib.contextmanager
     def staged(self) -> Iterator[str]:
         """Where to write a file or a folder. It takes the destination's place on success."""
-        parent, _, name = self._path.rpartition("/")
-        if self.is_local:
-            self._fs.makedirs(parent or "/", exist_ok=True)
-        elif not self._replaces:  # object stores cannot rename, and there is nothing to protect
-            with self._unfinished():
-                yield self._url(self._path)
-            return
-        prefix = f"{parent}/.{name}.partial-"
-        # A name of its own, in case tasks of an earlier, killed write are still running.
-        stage = prefix + uuid.uuid4().hex[:8] + Path(name).suffix
-        try:
-            yield self._url(stage)
-        except BaseException:
-            self._remove(stage)
-            raise
-        self._publish(stage)
+        suffix = Path(self._name).suffix
+        with redacting():
+            if self.is_local:
+                self._fs.makedirs(self._parent or "/", exist_ok=True)
+            elif suffix in ("", ".zarr") and not self._check_free():
+                # Object stores cannot rename, and a store without its root cannot be opened.
+                with self._unfinished():
+                    yield self._url(self._path)
+                return
+            if not self._parent and not self.is_local:
+                raise ValueError(f"{self._given} is a whole bucket; write to a path inside it")
+            # A name of its own, in case tasks of an earlier, killed write are still running.
+            stage = self._stage_prefix + uuid.uuid4().hex[:8] + suffix
+            try:
+                yield self._url(stage)
+                self._check_free()  # another job may have finished in the meantime
+            except BaseException:
+                self._remove(stage)
+                raise
+            self._publish(stage)
+            for leftover in self._stages():
+                self._remove(leftover)
+
+    def _check_free(self) -> bool:
+        """Refuse to replace what may not be replaced, and say whether anything will be."""
         self._fs.invalidate_cache()
-        for entry in self._fs.ls(parent or "/", detail=False):
-            if entry.startswith(prefix):
-                self._remove(entry)
+        replaces = self._fs.exists(self._path) and not self._is_leftover()
+        if replaces and not self._overwrite:
+            raise FileExistsError(
+                f"{self._given} exists; choose another path, or replace it with overwrite=True"
+            )
+        if replaces and self._fs.isdir(self._path) and not self._is_zarr():
+            raise FileExistsError(
+                f"{self._given} is a folder but no zarr store, so it is not replaced; "
+                "choose another path"
+            )
+        return bool(replaces)
+
+    def _stages(self) -> list[str]:
+        self._fs.invalidate_cache()
+        entries = self._fs.ls(self._parent or "/", detail=False)
+        return [entry for entry in entries if entry.startswith(self._stage_prefix)]
+
+    def _recover(self) -> None:
+        """Put a whole result back in place, if a write was killed while it swapped two."""
+        self._fs.invalidate_cache()
+        if self.is_local and not os.path.exists(self._path):
+            for earlier in glob.glob(f"{glob.escape(self._stage_prefix)}*{_SET_ASIDE}")[:1]:
+                os.rename(earlier, self._path)
+        elif not self.is_local:
+            with contextlib.suppress(FileNotFoundError):
+                stage = self._fs.cat_file(f"{self._path}/{_UNFINISHED}").decode()
+                if stage and stage in self._stages():
+                    self._publish(stage)
 
     def _publish(self, stage: str) -> None:
         self._fs.invalidate_cache()
         if self.is_local:
             if os.path.isdir(self._path) or (os.path.isdir(stage) and os.path.exists(self._path)):
-                os.rename(self._path, f"{stage}.old")
+                os.rename(self._path, stage + _SET_ASIDE)
             os.replace(stage, self._path)
+            if os.path.exists(stage + _SET_ASIDE):  # half deleted, it must not be put back
+                os.rename(stage + _SET_ASIDE, stage)
         elif self._fs.isfile(stage):
             self._fs.cp_file(stage, self._path)
         else:
             files = [file.removeprefix(stage) for file in self._fs.find(stage)]
-            files.remove("/zarr.json")
-            with self._unfinished():
-                for batch in (files, ["/zarr.json"]):  # with the root, it can be opened
+            roots = [file for file in files if file[1:] in _ZARR_ROOTS]  # last: they open it
+            with self._unfinished(stage):
+                for batch in filter(None, ([f for f in files if f not in roots], roots)):
                     self._fs.copy([stage + f for f in batch], [self._path + f for f in batch])
 
     @contextlib.contextmanager
-    def _unfinished(self) -> Iterator[None]:
-        """Clear the destination, and mark it as ours to clear again until the block ends."""
+    def _unfinished(self, stage: str = "") -> Iterator[None]:
+        """Clear the destination. Until the block ends, a marker names where its contents are."""
         marker = f"{self._path}/{_UNFINISHED}"
-        self._fs.pipe_file(marker, b"")
+        with _refusals_of(self._given):
+            self._fs.pipe_file(marker, stage.encode())
         for root in _ZARR_ROOTS:
             self._remove(f"{self._path}/{root}")
         if old := [file for file in self._fs.find(self._path) if file != marker]:
             self._fs.rm(old)
         yield
-        self._remove(marker)
+        self._fs.rm_file(marker)
 
     def _url(self, path: str) -> str:
-        return path if self.is_local else str(self._fs.unstrip_protocol(path))
+        """The URL of a path beside the destination, with the same host and user."""
+        if self.is_local:
+            return path
+        return self._given.rstrip("/").removesuffix(self._name) + path.rpartition("/")[2]
 
     def _remove(self, path: str) -> None:
         with contextlib.suppress(OSError):
+            self._fs.invalidate_cache()
             self._fs.rm(path, recursive=True)
 
     def _is_zarr(self) -> bool:
@@ -120,20 +163,25 @@ def _locations(source: Any) -> set[str]:
         protocol, path = fsspec.core.split_protocol(os.fspath(source))
         local = protocol in (None, "file", "local")
         return {os.path.realpath(os.path.expanduser(path)) if local else path.rstrip("/")}
-    from zarr.storage import FsspecStore, LocalStore, StorePath
+    from zarr.storage import FsspecStore, LocalStore
 
     found = set()
-
-    class Finder(cloudpickle.Pickler):
-        """Pickling is the one walk that reaches the stores inside any lazy object."""
-
-        def persistent_id(self, value: Any) -> Any:
-            if isinstance(value, StorePath) and isinstance(value.store, LocalStore):
-                found.add(os.path.realpath(value.store.root / value.path))
-            elif isinstance(value, StorePath) and isinstance(value.store, FsspecStore):
-                found.add(f"{value.store.path}/{value.path}".rstrip("/"))
-            return 0 if isinstance(value, np.ndarray | StorePath) else None
-
-    with contextlib.suppress(pickle.PicklingError, TypeError):
-        Finder(io.BytesIO()).dump(source)
+    for place in stores_in(source):
+        if isinstance(place.store, LocalStore):
+            found.add(os.path.realpath(place.store.root / place.path))
+        elif isinstance(place.store, FsspecStore):
+            found.add(f"{place.store.path}/{place.path}".rstrip("/"))
     return found
+
+
+@contextlib.contextmanager
+def _refusals_of(url: str) -> Iterator[None]:
+    """A remote store's own errors name neither the output nor a remedy."""
+    try:
+        yield
+    except Exception as error:
+        if "://" not in url or isinstance(error, FileExistsError | ValueError | ImportError):
+            raise
+        raise OSError(
+            f"cannot write to {url} ({error}); check the URL, the credentials and storage_options"
+        ) from error

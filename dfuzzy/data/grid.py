@@ -3,11 +3,16 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
 
 Grid = tuple[tuple[int, ...], ...]
 
 _TARGET_BYTES = 32 * 2**20
 _SMALL_BYTES = 4 * 2**20
+# The Dask layers that turn an input into a table. They only move values.
+_REARRANGING = ("rechunk", "concatenate", "transpose", "getitem", "reshape", "shuffle")
 
 
 @dataclass(frozen=True)
@@ -69,3 +74,21 @@ def divided(grid: Grid, row_bytes: int, sizing: Sizing) -> Grid:
         step = math.ceil(max(lengths) / pieces)
         axes[axis] = sum((regular([length], [step])[0] for length in lengths), ())
     return tuple(axes)
+
+
+def is_persisted(array: Any, on_cluster: bool) -> bool:
+    """Whether a Dask array's values, perhaps in other chunks, are in memory where it will run."""
+    from dask.task_spec import DataNode, TaskRef
+
+    graph = array.dask
+    for name, layer in graph.layers.items():
+        if graph.dependencies[name]:
+            if not name.startswith(_REARRANGING):
+                return False
+        elif not layer.is_materialized():
+            return False
+        else:
+            chunks = (x.value if isinstance(x, DataNode) else x for x in layer.values())
+            if not all(isinstance(x, TaskRef if on_cluster else np.ndarray) for x in chunks):
+                return False
+    return True

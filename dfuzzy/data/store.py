@@ -11,6 +11,7 @@ import numpy as np
 
 from dfuzzy.data import grid
 from dfuzzy.data.frames import CLUSTER, Frame
+from dfuzzy.data.redaction import redacting
 from dfuzzy.data.table import Table
 
 ONE_PER_ROW = ("label", "uncertainty")
@@ -44,6 +45,7 @@ class LayerWriter:
     sample_shape: tuple[int, ...]
     cluster_axis: int
 
+    @redacting()
     def write(self, first: int, last: int, layers: Mapping[str, np.ndarray]) -> None:
         """Store (lines, rows) arrays in the box whose corners are the rows `first` and `last`."""
         import zarr
@@ -156,6 +158,7 @@ class ResultGroup:
             zarr.consolidate_metadata(group.store)
 
 
+@redacting()
 def read_attributes(path: Any, storage_options: Mapping[str, Any] | None = None) -> dict[str, Any]:
     """The attributes of a group's root."""
     import zarr

@@ -7,12 +7,14 @@ import hashlib
 import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
+from zipfile import BadZipFile
 
 import numpy as np
 
+import dfuzzy
 from dfuzzy.engine.jobs import Job, Sums
 from dfuzzy.engine.opening import Survey
 
@@ -27,13 +29,20 @@ class Checkpoint:
         """Open or start a checkpoint. One that exists overrides `seed` with its own."""
         if "://" in os.fspath(path):
             raise ValueError("checkpoint must be a folder on this machine, not a URL")
-        self.path = Path(path)
-        self._manifest = {"format": FORMAT_VERSION, "parameters": parameters, "seed": seed}
+        self.path = Path(path).expanduser().absolute()
+        self._manifest = {
+            "format": FORMAT_VERSION,
+            "written_by": dfuzzy.__version__,
+            "parameters": parameters,
+            "seed": seed,
+        }
         self._count = 0
         self._replaying = (self.path / _MANIFEST).exists()
         if self._replaying:
             self._manifest = self._read_manifest(json.loads(json.dumps(parameters)))
-        elif self.path.exists() and (self.path.is_file() or set(os.listdir(path)) - {"partial"}):
+        elif self.path.exists() and (
+            self.path.is_file() or set(os.listdir(self.path)) - {"partial"}
+        ):
             raise FileExistsError(f"{path} exists and is no checkpoint; choose another path")
         self.seed = int(self._manifest["seed"])
 
@@ -58,7 +67,8 @@ class Checkpoint:
         self._count += 1
         file = self.path / f"pass-{self._count}.npz"
         if self._replaying and file.exists():
-            with np.load(file) as stored:
+            # A damaged file costs its pass and those after it, and no more.
+            with suppress(BadZipFile, ValueError, EOFError), np.load(file) as stored:
                 if stored["jobs"].tolist() == _kinds(jobs):
                     results: list[Sums] = [{} for _ in jobs]
                     for key in set(stored) - {"jobs"}:
@@ -91,14 +101,18 @@ class Checkpoint:
         partial.replace(self.path / name)
 
     def _read_manifest(self, parameters: list[Mapping[str, Any]]) -> dict[str, Any]:
-        manifest: dict[str, Any] = json.loads((self.path / _MANIFEST).read_bytes())
-        if manifest["format"] > FORMAT_VERSION:
-            raise self._refusal("a newer dfuzzy")
+        try:
+            manifest: dict[str, Any] = json.loads((self.path / _MANIFEST).read_bytes())
+            origin = manifest["format"], manifest["written_by"]
+        except (ValueError, KeyError, TypeError) as error:
+            raise self._refusal("another program, or is damaged") from error
+        if origin != (FORMAT_VERSION, dfuzzy.__version__):  # another may take other steps
+            raise self._refusal(f"dfuzzy {origin[1]}")
         if len(manifest["parameters"]) != len(parameters):
             raise self._refusal("another set of models")
         for stored, given in zip(manifest["parameters"], parameters, strict=True):
             for name, value in stored.items():
-                if given.get(name) != value:
+                if given.get(name) != value and repr(given.get(name)) != repr(value):  # NaN
                     raise self._refusal(f"other parameters ({name} was {str(value)[:60]})")
         return manifest
 

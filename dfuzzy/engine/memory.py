@@ -1,22 +1,22 @@
 """The machines that a job will run on, and the plan for their memory."""
 
-import pydoc
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import dask.config
-from dask.base import get_scheduler
 from dask.utils import format_bytes, parse_bytes
 
-import dfuzzy
-from dfuzzy.data.grid import Sizing
+from dfuzzy.data.grid import Sizing, is_persisted
 from dfuzzy.data.table import Table
 from dfuzzy.engine.threads import thread_count
+from dfuzzy.engine.workers import active_client, first_workers
 
 _MIB = 2**20
 PROCESS_BYTES = 400 * _MIB  # Python, the libraries and compiled kernels
 USABLE_SHARE = 0.6  # of a worker's limit; Dask starts to spill at 0.6 to 0.7
 COPIES = 4  # of a block that a thread is reading: stored, decoded, joined, and the next one
+_LEAST_PROCESS_BYTES = 300 * _MIB  # with less, a worker would pause and never go on
 _LEAST_WORKING_BYTES = 32 * _MIB
 _LARGEST_BLOCK = 512 * _MIB
 
@@ -40,22 +40,23 @@ class Machines:
         largest = min(self.working_bytes // (2 * COPIES * self.threads_each), _LARGEST_BLOCK)
         return Sizing(self.workers * self.threads_each, largest, result_bytes)
 
-
-def active_client() -> Any:
-    """The `distributed.Client` that Dask would use now, or None."""
-    owner = getattr(get_scheduler(), "__self__", None)
-    return owner if hasattr(owner, "scheduler_info") else None
+    def room_each(self, read_bytes: int) -> int:
+        """What each worker can keep, beside the reads that its threads have in flight."""
+        return self.working_bytes - COPIES * self.threads_each * read_bytes
 
 
 def current_machines() -> Machines:
     """The active client's workers, or else this process."""
     client = active_client()
     if client is None:
-        return Machines(1, thread_count(), _local_memory())
-    while not (workers := client.scheduler_info(n_workers=-1)["workers"].values()):
-        client.submit(int, pure=False).result()  # a task wakes an adaptive cluster
+        return _this_process()
+    workers = first_workers(client).values()
     memory = min(worker["memory_limit"] or _local_memory() // len(workers) for worker in workers)
     return Machines(len(workers), max(worker["nthreads"] for worker in workers), memory, client)
+
+
+def _this_process() -> Machines:
+    return Machines(1, thread_count(), _local_memory())
 
 
 def _local_memory() -> int:
@@ -64,32 +65,30 @@ def _local_memory() -> int:
     import psutil
     from distributed.system import memory_limit  # knows the limits of containers
 
-    free = psutil.virtual_memory().available + psutil.Process().memory_info().rss
-    return int(min(memory_limit(), free))
+    used = psutil.Process().memory_info().rss
+    free = min(memory_limit() - used, psutil.virtual_memory().available)
+    return int(max(free, 0) + min(used, PROCESS_BYTES))
 
 
-def check_workers(client: Any) -> None:
-    """Refuse workers that lack this version of dfuzzy."""
-    # A function of the standard library, which a worker without dfuzzy can still run.
-    found = client.run(pydoc.locate, "dfuzzy.__version__", on_error="return")
-    for address, version in found.items():
-        if version != dfuzzy.__version__ and not isinstance(version, OSError):
-            has = f"dfuzzy {version}" if isinstance(version, str) else "no working dfuzzy"
-            raise RuntimeError(
-                f"the worker at {address} has {has}; "
-                f"install dfuzzy {dfuzzy.__version__} on every worker"
-            )
+def _taken_bytes(client: Any) -> dict[str, int]:
+    """What each worker holds already, for other work."""
+    held = client.has_what()
+    sizes = client.nbytes(summary=False) if any(held.values()) else {}
+    return {worker: sum(sizes.get(key, 0) for key in keys) for worker, keys in held.items()}
 
 
 @dataclass(frozen=True)
 class Plan:
-    """Which blocks stay in memory between passes. The rest are read again in each."""
+    """How many blocks stay in memory between passes. The rest are read again in each."""
 
     machines: Machines
     n_rows: int
     n_features: int
     block_bytes: tuple[int, ...]
     n_resident: int
+    is_persisted: bool = False  # the input is in memory already, and is used where it lies
+    read_bytes: int = 0  # the most that one task reads
+    taken_bytes: Mapping[str, int] = field(default_factory=dict)
 
     def __str__(self) -> str:
         machines, sizes = self.machines, self.block_bytes
@@ -102,7 +101,8 @@ class Plan:
                 f"runs on   {where} with {machines.threads_each} threads and "
                 f"{format_bytes(machines.memory_each)}",
                 f"blocks    {len(sizes):,}, of at most {format_bytes(max(sizes))}",
-                f"resident  {len(kept):,} blocks, {format_bytes(sum(kept))}",
+                f"resident  {len(kept):,} blocks, {format_bytes(sum(kept))}"
+                + ", in memory already" * self.is_persisted,
                 f"streamed  {len(streamed):,} blocks, {format_bytes(sum(streamed))} in each pass",
             ]
         )
@@ -110,22 +110,31 @@ class Plan:
 
 def plan_memory(table: Table, machines: Machines, keep: bool = True) -> Plan:
     """Keep as many blocks as safely fit; refuse a job of which not even one read fits."""
+    shape = table.n_rows, table.width
     if not table.is_lazy:
-        return Plan(machines, table.n_rows, table.width, (table.n_rows * table.row_bytes,), 1)
+        return Plan(_this_process(), *shape, (table.n_rows * table.row_bytes,), 1, True)
     sizes = tuple(size for _, _, size in table.chunks())
+    if is_persisted(table.values, on_cluster=bool(machines.client)):
+        return Plan(machines, *shape, sizes, len(sizes), True)
     read_bytes = max(*sizes, table.read_bytes)
+    _require_room(machines, read_bytes, n_reads=-(-sum(sizes) // read_bytes))
+    taken = _taken_bytes(machines.client) if keep and machines.client else {}
+    n_resident = 0
+    for used in list(taken.values()) or [0] * machines.workers:
+        room = machines.room_each(read_bytes) - used
+        while keep and n_resident < len(sizes) and (room := room - sizes[n_resident]) >= 0:
+            n_resident += 1
+    return Plan(machines, *shape, sizes, n_resident, False, read_bytes, taken)
+
+
+def _require_room(machines: Machines, read_bytes: int, n_reads: int) -> None:
     # One read needs its stored and its decoded form; Dask pauses a worker at 0.8 of its limit.
-    needed = int((2 * read_bytes * min(machines.threads_each, len(sizes))) / 0.8)
-    if needed > machines.memory_each - min(PROCESS_BYTES, machines.memory_each // 2):
+    needed = int(2 * read_bytes * min(machines.threads_each, n_reads) / 0.8) + _LEAST_PROCESS_BYTES
+    if needed > machines.memory_each:
+        each = " per worker" if machines.client else ""
         raise MemoryError(
             f"reading chunks of {format_bytes(read_bytes)} on {machines.threads_each} threads "
-            f"needs {format_bytes(needed + PROCESS_BYTES)} per worker, and there is "
-            f"{format_bytes(machines.memory_each)}; give workers more memory or fewer threads, "
+            f"needs {format_bytes(needed)}{each}, and there is "
+            f"{format_bytes(machines.memory_each)}; use more memory or fewer threads, "
             "or store the data in smaller chunks"
         )
-    in_flight = COPIES * machines.threads_each * read_bytes
-    room = machines.workers * (machines.working_bytes - in_flight)
-    n_resident = 0
-    while keep and n_resident < len(sizes) and (room := room - sizes[n_resident]) >= 0:
-        n_resident += 1
-    return Plan(machines, table.n_rows, table.width, sizes, n_resident)

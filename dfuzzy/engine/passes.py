@@ -2,7 +2,9 @@
 
 import logging
 import time
+import traceback
 from collections.abc import Sequence
+from types import TracebackType
 
 from dfuzzy.data.table import Table
 from dfuzzy.engine.jobs import Job, Sums
@@ -40,9 +42,10 @@ class Passes:
     def __enter__(self) -> "Passes":
         return self
 
-    def __exit__(self, *error: object) -> None:
+    def __exit__(self, kind: object, error: object, trace: TracebackType | None) -> None:
         if self._lazy:
             self._lazy.release()
+            traceback.clear_frames(trace)  # a notebook keeps the last error, and so their blocks
 
     def run(
         self, preparation: Preparation, jobs: Sequence[Job], rows: Block | None = None
