@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test test-system lint benchmark
 
 demo: .venv/installed
 	$(BIN)/dfuzzy demo dfuzzy-demo --overwrite
 
 test: .venv/installed
 	$(BIN)/pytest
+
+# Real servers in network namespaces. It needs root, and the Debian packages that .ci/run lists.
+test-system: .venv/installed
+	system_tests/run $(BIN)/python $(ARGS)
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -22,6 +22,7 @@ class Sizing:
     threads: int
     largest_bytes: int
     result_bytes: int = 0  # what the work adds to each row
+    memory_bytes: float = math.inf  # of one worker
 
 
 def regular(shape: Sequence[int], chunk_shape: Sequence[int]) -> Grid:
@@ -63,6 +64,8 @@ def grouped(grid: Grid, row_bytes: int, sizing: Sizing) -> Grid:
 
 def divided(grid: Grid, row_bytes: int, sizing: Sizing) -> Grid:
     """Cut chunks that are too large for a worker, or too few to occupy the threads."""
+    if math.prod(largest(grid)) * row_bytes > sizing.memory_bytes:
+        return grid  # it could not be read to be cut, and the plan will refuse it
     row_bytes += sizing.result_bytes
     target = _target_rows(grid, row_bytes, sizing)
     fits = math.prod(largest(grid)) * row_bytes <= sizing.largest_bytes

@@ -2,11 +2,12 @@
 
 import contextlib
 import re
-import traceback
 from collections.abc import Iterator
 
 _USER = re.compile(r"(?<=://)[^\s/]+@")
 _QUERY = re.compile(r"\?[^\s\"'?=/]+=[^\s\"]*[^\s\"'),.;:]")
+# Their errors hold the request's headers, and some cannot be pickled for the way to the client.
+_NETWORK_LIBRARIES = ("aiohttp", "aiobotocore", "botocore")
 
 
 def redacted(text: object) -> str:
@@ -24,10 +25,21 @@ def redacting() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        shown = "".join(traceback.format_exception(error, limit=0))
-        if redacted(shown) == shown:
+        if not _is_revealing(error):
             raise
         # Other libraries' errors cannot be made from a message alone.
         own = type(error).__module__.startswith(("builtins", "dfuzzy"))
         kind = type(error) if own and not isinstance(error, UnicodeError) else OSError
-        raise kind(redacted(error)) from None
+        clean = kind(redacted(error))
+        try:
+            raise clean from None
+        finally:
+            clean.__context__ = None
+
+
+def _is_revealing(error: BaseException | None) -> bool:
+    return error is not None and (
+        redacted(error) != str(error)
+        or type(error).__module__.startswith(_NETWORK_LIBRARIES)
+        or _is_revealing(error.__cause__ or error.__context__)
+    )

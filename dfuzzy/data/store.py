@@ -18,6 +18,7 @@ ONE_PER_ROW = ("label", "uncertainty")
 PRECISIONS = ("float32", "float64", "uint8")
 _CHUNK_BYTES = 2**24
 _PACKED_ONE, _PACKED_MISSING = 254, 255
+_OUR_MARKER = "Object at .dfuzzy"  # zarr warns of the file that marks an unfinished write
 _MEANINGS = {
     "label": "cluster number, or -1 for none",
     "membership": "share of the sample in each cluster",
@@ -98,9 +99,15 @@ class ResultGroup:
         dataset = dataset.reset_index(stacked).assign(variables)
         storable = {name: _storable(variable) for name, variable in dataset.variables.items()}
         dataset = xr.Dataset(storable).set_coords(list(dataset.coords))
-        dataset.to_zarr(
-            self._url, mode="a", zarr_format=3, consolidated=False, storage_options=self._options
-        )
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", _OUR_MARKER)
+            dataset.to_zarr(
+                self._url,
+                mode="a",
+                zarr_format=3,
+                consolidated=False,
+                storage_options=self._options,
+            )
         group = zarr.open_group(self._url, mode="r+", storage_options=self._options)
         self._attributes = dict(group.attrs)
         sync(group.store.delete("zarr.json"))
@@ -154,7 +161,7 @@ class ResultGroup:
         )
         with warnings.catch_warnings():
             # xarray warns of a store without it, and HTTP cannot list one.
-            warnings.filterwarnings("ignore", "Consolidated metadata|Object at .dfuzzy")
+            warnings.filterwarnings("ignore", f"Consolidated metadata|{_OUR_MARKER}")
             zarr.consolidate_metadata(group.store)
 
 

@@ -38,7 +38,7 @@ class Machines:
     def sizing(self, result_bytes: int = 0) -> Sizing:
         """The blocks that suit these machines: those in flight take at most half the room."""
         largest = min(self.working_bytes // (2 * COPIES * self.threads_each), _LARGEST_BLOCK)
-        return Sizing(self.workers * self.threads_each, largest, result_bytes)
+        return Sizing(self.workers * self.threads_each, largest, result_bytes, self.memory_each)
 
     def room_each(self, read_bytes: int) -> int:
         """What each worker can keep, beside the reads that its threads have in flight."""

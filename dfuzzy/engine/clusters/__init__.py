@@ -1,6 +1,7 @@
 """Starting or joining the Dask cluster that `--run-on` names."""
 
 import contextlib
+import logging
 import os
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -9,7 +10,7 @@ import dask.config
 
 from dfuzzy.engine.clusters import kubernetes, queues, ssh
 from dfuzzy.engine.clusters.config import Config, read_config
-from dfuzzy.engine.workers import check_workers, first_workers
+from dfuzzy.engine.workers import check_workers, first_workers, patience
 
 
 @contextlib.contextmanager
@@ -19,8 +20,12 @@ def connect(run_on: str | os.PathLike[str] | Mapping[str, Any]) -> Iterator[Any]
     A cluster that this starts is closed when the `with` block ends.
     """
     config = read_config(run_on)
-    waiting = {"dfuzzy.worker-wait": config["wait"]} if "wait" in config else {}
-    with dask.config.set(waiting), contextlib.ExitStack() as stack:
+    # A client that fails to connect leaves itself named as the scheduler, unless that is put back.
+    settings = {
+        "scheduler": dask.config.get("scheduler", None),
+        "dfuzzy.worker-wait": config.get("wait", patience()),
+    }
+    with dask.config.set(settings), contextlib.ExitStack() as stack:
         if config.kind == "scheduler":
             client = stack.enter_context(_join(config))
         else:
@@ -55,7 +60,7 @@ def _local(config: Config) -> Any:
         host="127.0.0.1",
         dashboard_address=config.dashboard_address,
         security=config.security(),
-        silence_logs="critical",  # a failed task's error reaches the caller anyway
+        silence_logs=logging.CRITICAL,  # a failed task's error reaches the caller anyway
         **config.pick("n_workers", "threads_per_worker", "memory_limit", "local_directory"),
     )
 

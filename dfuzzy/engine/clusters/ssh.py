@@ -6,6 +6,7 @@ This `SpecCluster` sends them through the SSH session, whose end also ends the r
 
 import asyncio
 import json
+import logging
 import shlex
 import sys
 from typing import Any
@@ -40,7 +41,7 @@ def start(config: Config) -> Any:
     lead = config.get("scheduler", config["hosts"][0])
     scheduler = spec(_Scheduler, lead, {"dashboard_address": config.dashboard_address})
     try:
-        return SpecCluster(workers, scheduler, security=security, silence_logs="error")
+        return SpecCluster(workers, scheduler, security=security, silence_logs=logging.ERROR)
     except RuntimeError as error:  # Dask wraps the scheduler's failure
         raise error.__cause__ or error from None
 
