@@ -8,7 +8,7 @@ from scipy.spatial.distance import cdist
 import dfuzzy
 from tests import plain
 
-LIMIT, CHUNK = 640 * 2**20, (2**16, 32)  # of each of two workers; 16 MiB
+LIMIT, CHUNK = 2**30, (2**16, 32)  # of each of two workers; 16 MiB
 
 
 def strain(dask_worker):
@@ -35,7 +35,7 @@ def write_store(path, n_chunks):
 
 
 def test_a_store_four_times_the_workers_memory(tmp_path):
-    array, truth, n_distant = write_store(tmp_path / "in.zarr", 320)
+    array, truth, n_distant = write_store(tmp_path / "in.zarr", 512)
     assert array.nbytes >= 4 * 2 * LIMIT
     config = {"kind": "local", "n_workers": 2, "threads_per_worker": 1, "memory_limit": f"{LIMIT}B"}
     model = dfuzzy.FuzzyCMeans(5, random_state=0)

@@ -16,7 +16,7 @@ _MIB = 2**20
 PROCESS_BYTES = 400 * _MIB  # Python, the libraries and compiled kernels
 USABLE_SHARE = 0.6  # of a worker's limit; Dask starts to spill at 0.6 to 0.7
 COPIES = 4  # of a block that a thread is reading: stored, decoded, joined, and the next one
-_LEAST_PROCESS_BYTES = 300 * _MIB  # with less, a worker would pause and never go on
+_LEAST_PROCESS_BYTES = 330 * _MIB  # the same, without a margin
 _LEAST_WORKING_BYTES = 32 * _MIB
 _LARGEST_BLOCK = 512 * _MIB
 
@@ -129,7 +129,9 @@ def plan_memory(table: Table, machines: Machines, keep: bool = True) -> Plan:
 
 def _require_room(machines: Machines, read_bytes: int, n_reads: int) -> None:
     # One read needs its stored and its decoded form; Dask pauses a worker at 0.8 of its limit.
-    needed = int(2 * read_bytes * min(machines.threads_each, n_reads) / 0.8) + _LEAST_PROCESS_BYTES
+    needed = int(
+        (_LEAST_PROCESS_BYTES + 2 * read_bytes * min(machines.threads_each, n_reads)) / 0.8
+    )
     if needed > machines.memory_each:
         each = " per worker" if machines.client else ""
         raise MemoryError(

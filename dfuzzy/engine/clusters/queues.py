@@ -21,14 +21,14 @@ def start(config: Config) -> Iterator[Any]:
     import dask_jobqueue
     from distributed.deploy.spec import ProcessInterface
 
-    kind = dask_jobqueue.SLURMCluster if config.kind == "slurm" else dask_jobqueue.PBSCluster
+    kind: Any = dask_jobqueue.SLURMCluster if config.kind == "slurm" else dask_jobqueue.PBSCluster
     if not shutil.which(command := kind.job_cls.submit_command):
         raise FileNotFoundError(f"there is no {command} here; run this on the cluster's login node")
     processes = config.get("processes", 1)
     if processes > config["cores"]:
         raise ValueError("a job cannot have more processes than cores")
 
-    class Job(kind.job_cls):  # type: ignore[name-defined]
+    class Job(kind.job_cls):
         async def close(self) -> None:
             await super().close()
             await ProcessInterface.close(self)  # or Dask fails on a job that is not marked closed
