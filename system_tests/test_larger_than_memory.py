@@ -11,11 +11,15 @@ from tests import plain
 LIMIT, CHUNK = 2**30, (2**16, 32)  # of each of two workers; 16 MiB
 
 
-def strain(dask_worker):
-    """A worker's peak memory, and whether it has ever written to disk."""
+def peak_bytes():
+    """This process's peak memory since the last call."""
     status = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
-    spilled = any("disk-write" in metric for metric in dask_worker.data.cumulative_metrics)
-    return int(status["VmHWM"].split()[0]) * 1024, spilled
+    Path("/proc/self/clear_refs").write_text("5")
+    return int(status["VmHWM"].split()[0]) * 1024
+
+
+def has_spilled(dask_worker):
+    return any("disk-write" in metric for metric in dask_worker.data.cumulative_metrics)
 
 
 def write_store(path, n_chunks):
@@ -35,20 +39,24 @@ def write_store(path, n_chunks):
 
 
 def test_a_store_four_times_the_workers_memory(tmp_path):
+    tenth, _, _ = write_store(tmp_path / "tenth.zarr", 51)
     array, truth, n_distant = write_store(tmp_path / "in.zarr", 512)
     assert array.nbytes >= 4 * 2 * LIMIT
     config = {"kind": "local", "n_workers": 2, "threads_per_worker": 1, "memory_limit": f"{LIMIT}B"}
-    model = dfuzzy.FuzzyCMeans(5, random_state=0)
-    model.fit(array[-4 * CHUNK[0] :]).to_zarr(array[:10], tmp_path / "compiled.zarr")
+    model, peaks = dfuzzy.FuzzyCMeans(5, random_state=0), []
 
     with dfuzzy.connect(config) as client:
         pids = client.run(os.getpid)
-        model.fit(array).to_zarr(array, tmp_path / "out.zarr", memberships="uint8")
+        for X in (tenth, array):
+            model.fit(X).to_zarr(X, tmp_path / "out.zarr", memberships="uint8", overwrite=True)
+            peaks.append(np.array([peak_bytes(), max(client.run(peak_bytes).values())]))
+        assert 0 < model.plan(array).n_resident < 512
         assert client.run(os.getpid) == pids
-        for peak, spilled in client.run(strain).values():
-            assert peak < 0.7 * LIMIT  # Dask spills from there, and pauses from 0.8
-            assert not spilled
+        assert not any(client.run(has_spilled).values())
 
+    print("peak MiB of the client and of a worker:", [(x // 2**20).tolist() for x in peaks])
+    assert max(worker for _, worker in peaks) < 0.7 * LIMIT  # Dask pauses from 0.8
+    assert (peaks[1] < peaks[0] + 150 * 2**20).all()  # for 7 GiB more data
     assert cdist(truth, model.cluster_centers_).min(axis=1).max() < 0.1
     labels = zarr.open(tmp_path / "out.zarr")["label"][:]
     assert np.bincount(labels).tolist() == model.cluster_sizes_.tolist()

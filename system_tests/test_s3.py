@@ -53,7 +53,7 @@ def test_workers_read_and_write_s3(s3, bucket, store, expected, monkeypatch):
     assert_same_fit(dfuzzy.load(f"{bucket}/out.zarr", storage_options=OPTIONS), expected)
     shares = expected.predict_proba(xr.open_zarr(store).load())
     xr.testing.assert_equal(opened(f"{bucket}/out.zarr").membership, shares)
-    assert not any(SECRET.encode() in data for data in s3.cat(f"{bucket}/out.zarr", True).values())
+    assert not any(SECRET.encode() in s3.cat_file(file) for file in s3.find(f"{bucket}/out.zarr"))
     with pytest.raises(ValueError, match="overlaps the input"):
         model.to_zarr(X, f"{bucket}/in.zarr", overwrite=True, storage_options=OPTIONS)
 

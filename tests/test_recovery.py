@@ -125,6 +125,21 @@ def test_an_unseeded_default_fit_resumes_as_itself(kind, store, tmp_path):
     assert again.n_passes_ == 3
 
 
+@pytest.mark.parametrize("name", dfuzzy.ALGORITHMS.values())
+def test_every_model_resumes(name, iris, tmp_path):
+    def fit():
+        model = getattr(dfuzzy, name)(checkpoint=tmp_path, random_state=0)
+        return model.set_params(**{"n_clusters": 2} if name != "MeanShift" else {}).fit(iris)
+
+    first = fit()
+    files = sorted(tmp_path.glob("pass-*"), key=lambda file: int(file.stem[5:]))
+    for file in files[len(files) // 2 :]:
+        file.unlink()
+    again = fit()
+    assert_same_fit(again, first)
+    assert again.n_passes_ == first.n_passes_ - len(files) // 2
+
+
 def test_a_checkpoint_of_another_fit_is_refused(store, tmp_path, monkeypatch):
     scene = xr.open_zarr(store).scene.load()
     new_model(checkpoint=tmp_path).fit(scene)
