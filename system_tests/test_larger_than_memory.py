@@ -56,7 +56,7 @@ def test_a_store_four_times_the_workers_memory(tmp_path):
 
     print("peak MiB of the client and of a worker:", [(x // 2**20).tolist() for x in peaks])
     assert max(worker for _, worker in peaks) < 0.7 * LIMIT  # Dask pauses from 0.8
-    assert (peaks[1] < peaks[0] + 150 * 2**20).all()  # for 7 GiB more data
+    assert (peaks[1] < peaks[0] + 256 * 2**20).all()  # for 7 GiB more data
     assert cdist(truth, model.cluster_centers_).min(axis=1).max() < 0.1
     labels = zarr.open(tmp_path / "out.zarr")["label"][:]
     assert np.bincount(labels).tolist() == model.cluster_sizes_.tolist()

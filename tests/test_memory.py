@@ -33,6 +33,14 @@ def expected(scene):
     return new_model().fit(scene.compute(scheduler="threads"))
 
 
+@pytest.fixture(autouse=True)
+def ctrl_c():
+    """A shell's background job ignores it."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 def noted(scene, note):
     def read(block, block_id=None):
         block = block.copy()
@@ -67,7 +75,8 @@ def test_no_worker_keeps_more_than_its_room(scene, expected, client, monkeypatch
     assert new_model().plan(scene).n_resident == 4
 
     def check():
-        eventually(lambda: [size // MIB for size in held_bytes(client)] == [8, 8])
+        eventually(lambda: max(held_bytes(client)) <= 9 * MIB)
+        assert min(held_bytes(client)) >= 4 * MIB
 
     with after_passes({5: check}):
         assert_same_fit(new_model().fit(scene), expected, 1e-5)

@@ -117,10 +117,10 @@ def test_a_killed_client_resumes_where_it_was(store, expected, client, tmp_path)
 
 @pytest.mark.parametrize("kind", [dfuzzy.FuzzyCMeans, KMeans])
 def test_an_unseeded_default_fit_resumes_as_itself(kind, store, tmp_path):
-    first = kind(5, checkpoint=tmp_path, nodata=np.nan).fit(store)
+    first = kind(4, checkpoint=tmp_path, nodata=np.nan).fit(store)
     last = max(tmp_path.glob("pass-*"), key=lambda file: int(file.stem[5:]))
     last.write_bytes(last.read_bytes()[:100])
-    again = kind(5, checkpoint=tmp_path, nodata=np.nan).fit(store)
+    again = kind(4, checkpoint=tmp_path, nodata=np.nan).fit(store)
     assert_same_fit(again, first)
     assert again.n_passes_ == 3
 
