@@ -129,9 +129,10 @@ def plan_memory(table: Table, machines: Machines, keep: bool = True) -> Plan:
 
 def _require_room(machines: Machines, read_bytes: int, n_reads: int) -> None:
     # One read needs its stored and its decoded form; Dask pauses a worker at 0.8 of its limit.
-    needed = int(
-        (_LEAST_PROCESS_BYTES + 2 * read_bytes * min(machines.threads_each, n_reads)) / 0.8
-    )
+    process = _LEAST_PROCESS_BYTES
+    if not machines.client:  # nothing pauses threads, so a low limit only makes them stream
+        process = min(process, machines.memory_each // 3)
+    needed = int((process + 2 * read_bytes * min(machines.threads_each, n_reads)) / 0.8)
     if needed > machines.memory_each:
         each = " per worker" if machines.client else ""
         raise MemoryError(
