@@ -90,6 +90,5 @@ def gather(client: Any, futures: Sequence[Any], watch: Callable[[], None] = lamb
             "with a checkpoint if it is to resume after such a loss"
         ) from error
     finally:
-        outcome.cancel()
-        for future in futures:
+        for future in futures:  # which also ends the gathering, after an interrupt
             future.release()
