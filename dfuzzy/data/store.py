@@ -11,12 +11,14 @@ import numpy as np
 
 from dfuzzy.data import grid
 from dfuzzy.data.frames import CLUSTER, Frame
+from dfuzzy.data.redaction import redacting
 from dfuzzy.data.table import Table
 
 ONE_PER_ROW = ("label", "uncertainty")
 PRECISIONS = ("float32", "float64", "uint8")
 _CHUNK_BYTES = 2**24
 _PACKED_ONE, _PACKED_MISSING = 254, 255
+_OUR_MARKER = "Object at .dfuzzy"  # zarr warns of the file that marks an unfinished write
 _MEANINGS = {
     "label": "cluster number, or -1 for none",
     "membership": "share of the sample in each cluster",
@@ -44,6 +46,7 @@ class LayerWriter:
     sample_shape: tuple[int, ...]
     cluster_axis: int
 
+    @redacting()
     def write(self, first: int, last: int, layers: Mapping[str, np.ndarray]) -> None:
         """Store (lines, rows) arrays in the box whose corners are the rows `first` and `last`."""
         import zarr
@@ -96,9 +99,15 @@ class ResultGroup:
         dataset = dataset.reset_index(stacked).assign(variables)
         storable = {name: _storable(variable) for name, variable in dataset.variables.items()}
         dataset = xr.Dataset(storable).set_coords(list(dataset.coords))
-        dataset.to_zarr(
-            self._url, mode="a", zarr_format=3, consolidated=False, storage_options=self._options
-        )
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", _OUR_MARKER)
+            dataset.to_zarr(
+                self._url,
+                mode="a",
+                zarr_format=3,
+                consolidated=False,
+                storage_options=self._options,
+            )
         group = zarr.open_group(self._url, mode="r+", storage_options=self._options)
         self._attributes = dict(group.attrs)
         sync(group.store.delete("zarr.json"))
@@ -152,10 +161,11 @@ class ResultGroup:
         )
         with warnings.catch_warnings():
             # xarray warns of a store without it, and HTTP cannot list one.
-            warnings.filterwarnings("ignore", "Consolidated metadata|Object at .dfuzzy")
+            warnings.filterwarnings("ignore", f"Consolidated metadata|{_OUR_MARKER}")
             zarr.consolidate_metadata(group.store)
 
 
+@redacting()
 def read_attributes(path: Any, storage_options: Mapping[str, Any] | None = None) -> dict[str, Any]:
     """The attributes of a group's root."""
     import zarr
