@@ -65,7 +65,7 @@ def assemble(
     read_bytes = 0
     if lazy := [piece.data for piece in pieces if is_dask_collection(piece.data)]:
         if not has_unknown_lengths(lazy[0]):
-            read_bytes = max(math.prod(data.chunksize) * data.itemsize for data in lazy)
+            read_bytes = sum(_read_bytes(piece) for piece in pieces)
         pieces = _on_one_grid(pieces, request)
     arrays = [_with_one_feature_axis(piece, features_first) for piece in pieces]
     values: Any = arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
@@ -108,6 +108,14 @@ def _check(pieces: Sequence[Piece]) -> None:
         )
 
 
+def _read_bytes(piece: Piece) -> int:
+    """A chunk's rows with all their features, which are in memory together."""
+    if not is_dask_collection(piece.data):
+        return 0
+    rows = math.prod(piece.data.chunksize[axis] for axis in piece.sample_axes)
+    return int(rows * piece.width * piece.data.itemsize)
+
+
 def _fill_mask(array: np.ndarray) -> np.ndarray:
     return np.asarray(np.ma.filled(array.astype(np.result_type(array.dtype, np.float32)), np.nan))
 
@@ -134,7 +142,10 @@ def _on_one_grid(pieces: Sequence[Piece], request: Request) -> list[Piece]:
     row_bytes = sum(piece.width * piece.data.dtype.itemsize for piece in pieces)
     sizing = request.sizing()
     chunks = tuple(lead.data.chunks[axis] for axis in lead.sample_axes)
-    chunks = grid.divided(grid.grouped(chunks, row_bytes, sizing), row_bytes, sizing)
+    # Joining persisted chunks would copy them, between workers too, in every pass.
+    stays = not sizing.result_bytes and grid.is_persisted(lead.data, on_cluster=True)
+    chunks = chunks if stays else grid.grouped(chunks, row_bytes, sizing)
+    chunks = grid.divided(chunks, row_bytes, sizing)
 
     def rechunked(piece: Piece) -> Any:
         by_axis = dict(zip(piece.sample_axes, chunks, strict=True))

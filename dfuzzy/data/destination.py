@@ -6,7 +6,7 @@ import os
 import uuid
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
@@ -73,6 +73,12 @@ class Destination:
             self._publish(stage)
             for leftover in self._stages():
                 self._remove(leftover)
+
+    @contextlib.contextmanager
+    def opened(self) -> Iterator[IO[bytes]]:
+        """A staged file to write bytes to."""
+        with self.staged() as url, fsspec.open(url, "wb", **self.storage_options) as file:
+            yield file
 
     def _check_free(self) -> bool:
         """Refuse to replace what may not be replaced, and say whether anything will be."""

@@ -3,10 +3,21 @@
 import os
 from typing import Any
 
-from dfuzzy.data.paths import FORMATS, File, Options, expand, format_of, natural_order, shown
+from dfuzzy.data.paths import (
+    FORMATS,
+    File,
+    Options,
+    expand,
+    format_of,
+    is_remote,
+    natural_order,
+    shown,
+)
+from dfuzzy.data.redaction import redacting
 from dfuzzy.extras import require_extra
 
 
+@redacting()
 def open_data(path: Any, storage_options: Options = None) -> Any:
     """Open a file, store, glob or URL as something that every model takes for X.
 
@@ -63,10 +74,10 @@ def stored_format(path: Any, storage_options: Options = None) -> str:
 def _open_zarr(path: Any, storage_options: Options) -> Any:
     import zarr
 
+    # Workers start in other folders, where zarr would read a relative path as fill values.
+    where = os.fspath(path) if is_remote(path) else File.at(path, None).path
     try:
-        node = zarr.open(
-            os.fspath(path), mode="r", storage_options=dict(storage_options or {}) or None
-        )
+        node = zarr.open(where, mode="r", storage_options=dict(storage_options or {}) or None)
     except (FileNotFoundError, NotADirectoryError) as error:
         file = File.at(path, storage_options)
         if file.fs.isfile(file.path) or "*" in file.name:

@@ -7,7 +7,6 @@ from collections.abc import Mapping
 from pathlib import PurePath
 from typing import Any
 
-import fsspec
 import jinja2
 import numpy as np
 from matplotlib.colors import to_hex
