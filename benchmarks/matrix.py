@@ -78,7 +78,7 @@ def small_data():
         rival = peers.KMEANS_ESTIMATORS["scikit-learn"](c).fit(X)
 
         def tribble(seed, X=X, c=c, fcm=fcm):
-            return peers.fuzzy_c_means(X, c, fcm.m_, random_state=seed).cluster_centers_
+            return peers.fuzzy_c_means(X, c, fcm.m_, random_state=seed)[0]
 
         def scikit_learn(seed, X=X, rival=rival):
             return rival.set_params(random_state=seed).fit(X).cluster_centers_

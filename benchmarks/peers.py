@@ -21,8 +21,7 @@ def fcm(X, n_clusters, m):
     """Each from its own seeded start."""
 
     def tribble(n_iter):
-        found = fuzzy_c_means(X, n_clusters, m, max_iter=n_iter, random_state=0)
-        return found.cluster_centers_
+        return fuzzy_c_means(X, n_clusters, m, max_iter=n_iter, random_state=0)[0]
 
     def fuzzy_cmeans(n_iter):
         model = fcmeans.FCM(n_clusters=n_clusters, m=m, max_iter=n_iter, error=1e-9, random_state=0)

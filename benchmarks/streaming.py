@@ -48,12 +48,12 @@ def read_seconds(store):
 
 def main():
     table = Table(
-        "16 features and 16 clusters, in zstd zarr, on two workers of one thread and 750 MB",
+        "16 features and 16 clusters, in zstd zarr, on two workers of one thread and 1 GB",
         *("Rows", "GB", "Read, s", "Pass, in reads", "Passes", "Fit, s", "Write, s"),
         *("Fit and write, in reads", "Peak client, MB", "Peak worker, MB"),
     )
-    for n_rows in (10_000_000, 100_000_000):
-        with tempfile.TemporaryDirectory() as folder, workers(2, memory_limit="750MB"):
+    for n_rows in (12_500_000, 125_000_000):
+        with tempfile.TemporaryDirectory() as folder, workers(2, memory_limit="1GB"):
             store = f"{folder}/data.zarr"
             lazy_mixture(n_rows, 16, 16, 125_000).to_zarr(store)
             start = np.asarray(da.from_zarr(store)[:16])

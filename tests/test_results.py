@@ -74,7 +74,7 @@ def test_compact_results(model, scene, tmp_path):
     model.to_zarr(scene, tmp_path / "bare", memberships=None, uncertainty=True)
     result = reopen(tmp_path / "bare")
     assert set(result.data_vars) == {"label", "uncertainty", "centers"}
-    assert_allclose(result.uncertainty, entropy(shares, base=4), atol=1e-5)
+    assert_allclose(result.uncertainty, entropy(shares.values, base=4), atol=1e-5)
 
 
 def test_stacked_and_text_coordinates_are_kept(model, scene, tmp_path):

@@ -176,4 +176,6 @@ def _writing(memberships: str, overwrite: bool, storage: Any) -> dict[str, Any]:
 def _check_apart(*outputs: str | None) -> None:
     for first, second in itertools.permutations(filter(None, outputs), 2):
         if Path(first).resolve().is_relative_to(Path(second).resolve()):
-            raise ValueError("one output overlaps another; give each its own path")
+            raise ValueError(
+                "--save-model or --report overlaps the result, or the other; choose another path"
+            )

@@ -13,6 +13,7 @@ from dfuzzy.data.destination import Destination
 from dfuzzy.data.files import stored_format
 from dfuzzy.data.inputs import is_a
 from dfuzzy.data.paths import File, Options, ending, expand, format_of, shown
+from dfuzzy.data.redaction import redacting
 from dfuzzy.data.table import Table
 from dfuzzy.data.writers.layout import Layout, Writer
 from dfuzzy.extras import require_extra
@@ -108,6 +109,7 @@ def _writer(local: str, path: Any, layout: Layout, centers: Mapping[str, Any]) -
     return GeotiffWriter(local, layout)
 
 
+@redacting()
 def read_attributes(path: Any, storage_options: Options = None) -> dict[str, Any]:
     """The attributes of a result or a saved model, in any format."""
     kind = stored_format(path, storage_options)

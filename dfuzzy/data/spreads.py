@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from dfuzzy.data.assembly import take_features
-from dfuzzy.data.inputs import is_a, opened, read_table
+from dfuzzy.data.inputs import is_a, is_tabular, opened, read_table
 from dfuzzy.data.request import Request, as_list, locate
 from dfuzzy.data.table import Table
 
@@ -23,7 +23,7 @@ def read_with_spreads(X: Any, spread: Any, request: Request) -> Table:
     table = read_table(X, replace(request, needs_lengths=True, reserved=names))
     request = replace(request, needs_lengths=True, columns={}, nodata=None)
     if is_named:
-        dims = table.schema.dims
+        dims = None if is_tabular(X) else table.schema.dims
         spreads = read_table(X, replace(request, features=names, feature_dims=dims, expected=None))
     elif isinstance(spread, Real | None):
         spreads = _uniform(table, np.full(table.width, spread or 0))

@@ -17,9 +17,9 @@ from dfuzzy.data.table import Table
 ONE_PER_ROW = ("label", "uncertainty")
 PRECISIONS = ("float32", "float64", "uint8")
 _CHUNK_BYTES = 2**24
-_PACKED_ONE, _PACKED_MISSING = 254, 255
+PACKED_ONE, PACKED_MISSING = 254, 255
 _OUR_MARKER = "Object at .dfuzzy"  # zarr warns of the file that marks an unfinished write
-_MEANINGS = {
+MEANINGS = {
     "label": "cluster number, or -1 for none",
     "membership": "share of the sample in each cluster",
     "typicality": "how typical the sample is of each cluster",
@@ -67,7 +67,7 @@ class LayerWriter:
                     "that all workers share"
                 ) from error
             if array.dtype == np.uint8:
-                values = np.nan_to_num(np.rint(values * _PACKED_ONE), nan=_PACKED_MISSING)
+                values = np.nan_to_num(np.rint(values * PACKED_ONE), nan=PACKED_MISSING)
             where, values = list(region), values.reshape(len(values), *shape)
             if name in ONE_PER_ROW:
                 values = values[0]
@@ -130,11 +130,11 @@ class ResultGroup:
             if name not in ONE_PER_ROW:
                 axes.insert(frame.cluster_axis, (CLUSTER, n_clusters, n_clusters))
             dims, sizes, chunks = zip(*axes, strict=True)
-            attributes: dict[str, Any] = {"long_name": _MEANINGS[name], **frame.attrs}
+            attributes: dict[str, Any] = {"long_name": MEANINGS[name], **frame.attrs}
             dtype, fill = ("int32", -1) if name == "label" else (precision, np.nan)
             if dtype == "uint8":
-                fill = _PACKED_MISSING
-                attributes |= {"scale_factor": 1 / _PACKED_ONE, "_FillValue": fill}
+                fill = PACKED_MISSING
+                attributes |= {"scale_factor": 1 / PACKED_ONE, "_FillValue": fill}
             zarr.create_array(
                 f"{self._url}/{name}",
                 shape=sizes,
@@ -184,7 +184,7 @@ def _storable(variable: Any) -> Any:
     encoding = {k: v for k, v in variable.encoding.items() if k in ("units", "calendar")}
     variable = variable.to_base_variable()
     if variable.dtype.kind in "US":
-        variable = variable.astype(str).astype(object)
+        variable = variable.astype(f"U{variable.dtype.itemsize}").astype(np.dtypes.StringDType())
     if variable.chunks:
         variable = variable.chunk(
             dict(zip(variable.dims, grid.largest(variable.chunks), strict=True))

@@ -19,7 +19,7 @@ class UnreadableChunkError(OSError):
 
 
 @dataclass(repr=False)  # a store's repr may hold credentials, and workers log failed tasks
-class _Reader:
+class NamedChunks:
     """An array whose failed reads name the stored chunk at fault."""
 
     array: Any
@@ -78,7 +78,7 @@ def lazy_blocks(
     blocks = grid.grouped(tuple(stored[axis] for axis in sample_axes), row_bytes, sizing)
     by_axis = dict(zip(sample_axes, blocks, strict=True))
     return da.from_array(
-        _Reader(array, chunk_shape, name),
+        NamedChunks(array, chunk_shape, name),
         tuple(by_axis.get(axis, -1) for axis in range(array.ndim)),
         name=f"read-{uuid.uuid4().hex}",  # a hash of the store would not notice new contents
         fancy=False,

@@ -15,7 +15,7 @@ from dask.utils import ensure_dict, key_split
 
 from dfuzzy.data.redaction import redacting
 from dfuzzy.data.sources import anchor_folders
-from dfuzzy.data.stored import UnreadableChunkError, _Reader
+from dfuzzy.data.stored import NamedChunks, UnreadableChunkError
 from dfuzzy.data.table import Table
 
 
@@ -85,5 +85,7 @@ def _name_stored_chunk(error: Exception) -> None:
                 part if isinstance(part, slice) else slice(np.min(part), np.max(part) + 1)
                 for part in selection
             )
-            _Reader(array, array.chunks, repr(array.path) if array.path else "the array")[region]
+            NamedChunks(array, array.chunks, repr(array.path) if array.path else "the array")[
+                region
+            ]
             return

@@ -20,7 +20,7 @@ Exponent = int | float | None
 def _economized(series: list[float], low: float, high: float, n_terms: int) -> list[float]:
     """The polynomial of `n_terms` terms that is nearly the closest to a series on an interval."""
     polynomial = Polynomial(series).convert(domain=[low, high], kind=Chebyshev).truncate(n_terms)
-    return list(polynomial.convert(kind=Polynomial).coef.tolist())
+    return [float(term.real) for term in polynomial.convert(kind=Polynomial).coef]
 
 
 _LOG = [2 / math.log(2) / (2 * k + 1) for k in range(14)]

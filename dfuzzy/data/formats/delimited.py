@@ -20,6 +20,7 @@ from dfuzzy.data.formats.dialect import Dialect, find_dialect
 from dfuzzy.data.formats.pieces import Piece
 from dfuzzy.data.parts import SAMPLE_ROWS, FileTable
 from dfuzzy.data.paths import File
+from dfuzzy.data.redaction import redacting
 from dfuzzy.data.request import listing
 
 _HEAD_BYTES = 4 * 2**20
@@ -150,7 +151,8 @@ def _unpacked(file: File) -> File:
 @contextlib.contextmanager
 def _named_failures(file: File) -> Iterator[None]:
     try:
-        yield
+        with redacting():
+            yield
     except UnicodeDecodeError as error:
         raise ValueError(f'{file.name} is not UTF-8 text; save it again as "CSV UTF-8"') from error
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:

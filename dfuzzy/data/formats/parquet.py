@@ -13,6 +13,7 @@ import pyarrow.dataset as ds
 from dfuzzy.data import cells, paths
 from dfuzzy.data.parts import SAMPLE_ROWS, FileTable
 from dfuzzy.data.paths import File
+from dfuzzy.data.redaction import redacting
 from dfuzzy.data.request import listing
 
 
@@ -108,6 +109,7 @@ class _Part:
     index_name: str | None
     n_rows: int
 
+    @redacting()
     def read(self, columns: Sequence[str]) -> pd.DataFrame:
         groups, stored = self.groups, [name for name in columns if name != self.index_name]
         try:

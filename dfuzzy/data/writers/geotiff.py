@@ -12,7 +12,7 @@ from dfuzzy.data import grid
 from dfuzzy.data.formats.geotiff import CACHE_BYTES, open_geotiff, opened_raster
 from dfuzzy.data.frames import BAND_NUMBER, CLUSTER
 from dfuzzy.data.paths import File
-from dfuzzy.data.store import _PACKED_MISSING, _PACKED_ONE, ONE_PER_ROW
+from dfuzzy.data.store import ONE_PER_ROW, PACKED_MISSING, PACKED_ONE
 from dfuzzy.data.writers.georeferencing import as_raster
 from dfuzzy.data.writers.layout import Layers, Layout, Region, Writer, packed
 
@@ -28,8 +28,8 @@ class GeotiffWriter(Writer):
         lines = layout.lines
         self._is_packed = layout.precision == "uint8"
         dtype, self._nodata = layout.precision if len(lines) > 1 else "int32", -1
-        if self._is_packed and layout.n_clusters <= _PACKED_MISSING:
-            self._nodata = _PACKED_MISSING
+        if self._is_packed and layout.n_clusters <= PACKED_MISSING:
+            self._nodata = PACKED_MISSING
         elif self._is_packed:
             dtype = "int32"
         self._file = rasterio.open(
@@ -51,7 +51,7 @@ class GeotiffWriter(Writer):
         )
         self._file.descriptions = lines
         if self._is_packed:
-            self._file.scales = [1, *[1 / _PACKED_ONE] * (len(lines) - 1)]
+            self._file.scales = [1, *[1 / PACKED_ONE] * (len(lines) - 1)]
 
     def write(self, region: Region, layers: Layers) -> None:
         """Add a window to every band."""

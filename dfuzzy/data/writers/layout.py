@@ -9,7 +9,7 @@ import numpy as np
 
 from dfuzzy.data.frames import free_names
 from dfuzzy.data.grid import Grid
-from dfuzzy.data.store import _PACKED_ONE, ONE_PER_ROW
+from dfuzzy.data.store import ONE_PER_ROW, PACKED_ONE
 from dfuzzy.data.table import Table
 
 Region = tuple[slice, ...]
@@ -60,7 +60,7 @@ def line_names(layer: str, n_clusters: int) -> list[str]:
 
 def packed(shares: np.ndarray) -> np.ndarray:
     """Shares as whole numbers, as zarr results pack them. NaN stays."""
-    return np.asarray(np.rint(shares * _PACKED_ONE))
+    return np.asarray(np.rint(shares * PACKED_ONE))
 
 
 def coordinates_of(table: Table) -> Any:

@@ -10,7 +10,7 @@ from dfuzzy.data import grid
 from dfuzzy.data.formats.netcdf import open_netcdf
 from dfuzzy.data.frames import CLUSTER
 from dfuzzy.data.paths import File
-from dfuzzy.data.store import _MEANINGS, _PACKED_MISSING, _PACKED_ONE, ONE_PER_ROW
+from dfuzzy.data.store import MEANINGS, ONE_PER_ROW, PACKED_MISSING, PACKED_ONE
 from dfuzzy.data.writers.layout import Layers, Layout, Region, Writer, coordinates_of, packed
 
 _EPOCH = "microseconds since 1970-01-01"
@@ -38,7 +38,7 @@ class NetcdfWriter(Writer):
         if others := [str(name) for name in coords.coords if name not in sizes]:
             attributes["coordinates"] = " ".join(others)
         for name in layout.names:
-            self._add_layer(name).setncatts({"long_name": _MEANINGS[name], **attributes})
+            self._add_layer(name).setncatts({"long_name": MEANINGS[name], **attributes})
         file.set_auto_maskandscale(False)
 
     def _add_coordinate(self, name: str, variable: Any) -> None:
@@ -59,12 +59,12 @@ class NetcdfWriter(Writer):
             chunks.insert(layout.table.frame.cluster_axis, 1)
         dtype = "int32" if name == "label" else layout.precision
         # A fill value would make xarray read the labels as floats.
-        fill = {"int32": False, "uint8": _PACKED_MISSING}.get(dtype, np.nan)
+        fill = {"int32": False, "uint8": PACKED_MISSING}.get(dtype, np.nan)
         layer = self._file.createVariable(
             name, dtype, dims, "zlib", complevel=1, chunksizes=chunks, fill_value=fill
         )
         if dtype == "uint8":
-            layer.scale_factor = 1 / _PACKED_ONE
+            layer.scale_factor = 1 / PACKED_ONE
         return layer
 
     def write(self, region: Region, layers: Layers) -> None:
@@ -72,7 +72,7 @@ class NetcdfWriter(Writer):
         axis = self._layout.table.frame.cluster_axis
         for name, values in layers.items():
             if self._file[name].dtype == np.uint8:
-                values = np.nan_to_num(packed(values), nan=_PACKED_MISSING).astype(np.uint8)
+                values = np.nan_to_num(packed(values), nan=PACKED_MISSING).astype(np.uint8)
             if name in ONE_PER_ROW:
                 self._file[name][region] = values[0]
             else:
