@@ -14,6 +14,7 @@ from benchmarks.common import (
     once,
     per_iteration,
     require_agreement,
+    scale_of,
     shape,
     textbook,
 )
@@ -23,15 +24,20 @@ SHAPES = [(2_000_000, 4, 8), (1_000_000, 16, 16), (262_144, 128, 64)]
 DTYPES = ["float32", "float64"]
 
 
+def tolerance(X):
+    """Peers that add up float32 rows in float32 drift by a few hundredths of a deviation."""
+    return scale_of(X[:10_000]) * (0.1 if X.dtype == np.float32 else 1e-6)
+
+
 def fcm_peer_times(X, n_clusters, m, names=None):
     """Seconds per iteration. A peer's next centres must be dfuzzy's, from the peer's own."""
     times = {}
     for name, fit in peers.fcm(X, n_clusters, m).items():
         if names is None or name in names:
-            fit(1)
+            peers.fcm(X[:5000], n_clusters, m)[name](1)  # to warm it up
             (short, early), (long, late) = once(lambda f=fit: f(1)), once(lambda f=fit: f(3))
             ours = textbook(FuzzyCMeans(m=m), X, np.asarray(early))(2)
-            require_agreement(name, ours, late, 0.02 if X.dtype == np.float32 else 1e-6)
+            require_agreement(name, ours, late, tolerance(X))
             times[name] = (long - short) / 2
     return times
 
@@ -41,7 +47,7 @@ def kmeans_peer_times(X, start):
     times = {}
     ours = textbook(KMeans(), X, start)(1)
     for name, fit in peers.kmeans(X, start).items():
-        require_agreement(name, ours, fit(1), 0.1 if X.dtype == np.float32 else 1e-6)
+        require_agreement(name, ours, fit(1), tolerance(X))
         times[name] = per_iteration(fit, 6, repeats=2)
     return times
 

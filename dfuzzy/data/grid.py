@@ -11,6 +11,8 @@ Grid = tuple[tuple[int, ...], ...]
 
 _TARGET_BYTES = 32 * 2**20
 _SMALL_BYTES = 4 * 2**20
+_TINY_BYTES = 2**20
+_MANY_CHUNKS = 64
 # The Dask layers that turn an input into a table. They only move values.
 _REARRANGING = ("rechunk", "concatenate", "transpose", "getitem", "reshape", "shuffle")
 
@@ -80,7 +82,10 @@ def divided(grid: Grid, row_bytes: int, sizing: Sizing) -> Grid:
 
 
 def is_persisted(array: Any, on_cluster: bool) -> bool:
-    """Whether a Dask array's values, perhaps in other chunks, are in memory where it will run."""
+    """Whether a Dask array's values, perhaps in other chunks, are in memory where it will run.
+
+    Many tiny chunks do not count: a joined copy costs less than scheduling them in every pass.
+    """
     from dask.task_spec import DataNode, TaskRef
 
     graph = array.dask
@@ -88,7 +93,7 @@ def is_persisted(array: Any, on_cluster: bool) -> bool:
         if graph.dependencies[name]:
             if not name.startswith(_REARRANGING):
                 return False
-        elif not layer.is_materialized():
+        elif not layer.is_materialized() or _MANY_CHUNKS < len(layer) > array.nbytes / _TINY_BYTES:
             return False
         else:
             chunks = (x.value if isinstance(x, DataNode) else x for x in layer.values())

@@ -1,5 +1,6 @@
 """Passes over a lazy table, as Dask graphs of ordinary tasks that Dask can run again."""
 
+import pickle
 import uuid
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -17,8 +18,17 @@ from dfuzzy.kernels.sweep import Preparation
 
 _MERGE_FAN_IN = 16
 
-# The results of runs of blocks, by (length, position): nodes of one binary tree over all blocks.
-Branches = dict[tuple[int, int], list[Sums]]
+
+class Branches(dict[tuple[int, int], list[Sums]]):
+    """The results of runs of blocks, by (length, position): nodes of one tree over all blocks."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # As one string of bytes: Dask would send each of thousands of small arrays on its own.
+        return _unpack, (pickle.dumps(dict(self)),)
+
+
+def _unpack(packed: bytes) -> Branches:
+    return Branches(pickle.loads(packed))
 
 
 class _Merge:
@@ -31,7 +41,7 @@ class _Merge:
         return self.join(parts)
 
     def join(self, parts: Iterable[Branches]) -> Branches:
-        joined: Branches = {}
+        joined = Branches()
         for part in parts:
             for (length, position), sums in part.items():
                 while (sibling := joined.pop((length, position ^ 1), None)) is not None:
@@ -53,6 +63,9 @@ class _Sweep:
         self.preparation, self.merge, self.places = preparation, merge, places
         self.version = dfuzzy.__version__
 
+    def __dask_tokenize__(self) -> str:
+        return ""  # each task has a key of its own; Dask would otherwise pickle this to hash it
+
     def __call__(self, *arrays: Any) -> Branches:
         require_version("a worker that has just joined", dfuzzy.__version__, self.version)
         each = len(arrays) // len(self.places)
@@ -61,7 +74,7 @@ class _Sweep:
             for k, (index, place) in enumerate(self.places.items())
         )
         return self.merge.join(
-            {(1, index): run_jobs(block, self.preparation, self.merge.jobs)}
+            Branches({(1, index): run_jobs(block, self.preparation, self.merge.jobs)})
             for index, block in blocks
         )
 

@@ -1,6 +1,7 @@
 """A sample held in memory, on which work is rehearsed before it costs a pass."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -13,6 +14,22 @@ from dfuzzy.engine.steppers import Point
 from dfuzzy.engine.threads import run_in_memory
 from dfuzzy.kernels import costs, rules
 from dfuzzy.kernels.sweep import Preparation, Sweep
+
+
+@dataclass(frozen=True)
+class _Nearest(Job):
+    centers: np.ndarray
+
+    @property
+    def scratch_lines(self) -> int:
+        return len(self.centers)
+
+    def bind(self, sweep: Sweep) -> Sums:
+        nearest = rules.nearest(sweep, costs.squared_distances(sweep, self.centers))
+        return {name: sweep.collect(buffer)[0] for name, buffer in nearest._asdict().items()}
+
+    def merge(self, first: Sums, second: Sums) -> Sums:
+        return {name: np.concatenate([first[name], second[name]]) for name in first}
 
 
 class Rehearsal:
@@ -72,12 +89,8 @@ class Rehearsal:
 
     def nearest(self, centers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each row's nearest centre, and its squared Euclidean distance from it."""
-        sweep = Sweep(self.sample.block, self.preparation)
-        labels, cost = map(
-            sweep.collect, rules.nearest(sweep, costs.squared_distances(sweep, centers))
-        )
-        sweep.run()
-        return labels[0], cost[0]
+        (found,) = self.run([_Nearest(centers)])
+        return found["labels"], found["cost"]
 
     def refill(self, state: np.ndarray, empty: np.ndarray) -> np.ndarray | None:
         """Move empty clusters to the rows that are served worst; None if all are served exactly."""

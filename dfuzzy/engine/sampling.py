@@ -119,6 +119,10 @@ class FarDraw(Draw):
     limit: float  # squared distances up to this...
     near: float = 0.0  # ...count as this
 
+    @property
+    def scratch_lines(self) -> int:
+        return len(self.centers)
+
     def importance(self, sweep: Sweep) -> np.ndarray:
         cost = rules.nearest(sweep, costs.squared_distances(sweep, self.centers)).cost
         sweep.add(survey.keep_above, cost, float(self.limit), float(self.near))

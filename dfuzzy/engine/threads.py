@@ -35,11 +35,14 @@ def _pool(threads: int, process: int) -> ThreadPoolExecutor:
 
 
 def map_slices(
-    block: Block, work: Callable[[Block, slice], T], length: int | None = None
+    block: Block, work: Callable[[Block, slice], T], length: int | None = None, effort: int = 1
 ) -> list[T]:
-    """Call `work` on consecutive slices of a block (of `length` rows), on threads if large."""
+    """Call `work` on consecutive slices of a block (of `length` rows), on threads if large.
+
+    `effort` is the work on a row, in ordinary passes.
+    """
     n_rows, n_features = block.values.shape
-    size = n_rows * (n_features + 8)
+    size = n_rows * (n_features + 8) * effort
     threads = min(thread_count(), size // _SMALLEST_SLICE, n_rows) if size > _SMALLEST_SLICE else 1
     count = min(n_rows, threads * (1 + size // (threads * _LARGEST_SLICE)))
     edges = [*range(0, n_rows, length or -(-n_rows // count)), n_rows] if n_rows else []
@@ -62,5 +65,6 @@ def run_in_memory(
     block: Block, preparation: Preparation, jobs: Sequence[Job], length: int | None = None
 ) -> list[Sums]:
     """One pass over a block."""
-    results = map_slices(block, lambda part, _: run_jobs(part, preparation, jobs), length)
+    effort = 1 + max(job.scratch_lines for job in jobs) // 24
+    results = map_slices(block, lambda part, _: run_jobs(part, preparation, jobs), length, effort)
     return merge_results(jobs, results)

@@ -7,7 +7,7 @@ need to rebuild it: line `i * features + j` of `slopes`, and a line of `gains` f
 import numpy as np
 
 from dfuzzy.kernels.jit import inlined
-from dfuzzy.kernels.powers import Exponent, inverse_sqrt, power
+from dfuzzy.kernels.powers import Exponent, begin_power, end_power, exp2, inverse_sqrt, log2, power
 from dfuzzy.kernels.program import step
 from dfuzzy.kernels.simd import (
     Array,
@@ -77,10 +77,18 @@ def low_norms(
     for i in range(centers.shape[0]):
         for r in range(0, tile.shape[1], 4 * lanes(tile)):
             whole = filled(load4(tile, 0, r), 0)
+            if p is not None:  # two short loops overlap better than one long chain would
+                for j in range(n_features):
+                    z = load4(tile, j, r) - element(centers, i, j)
+                    store(slopes, i * n_features + j, r, log2(fma(z, z, floor)) * (p / 2 - 1))
             for j in range(n_features):
                 z = load4(tile, j, r) - element(centers, i, j)
                 square = fma(z, z, floor)
-                slope = inverse_sqrt(square) if p is None else power(square, p / 2 - 1)
+                slope = (
+                    inverse_sqrt(square)
+                    if p is None
+                    else exp2(load4(slopes, i * n_features + j, r))
+                )
                 whole = fma(slope, square, whole)
                 store(slopes, i * n_features + j, r, slope)
             gain = whole if p is None else power(whole, 2 / p - 1)
@@ -104,12 +112,16 @@ def high_norms(
         for r in range(0, tile.shape[1], 4 * lanes(tile)):
             top = _largest_offset(tile, centers, i, r)
             unit, whole = _inverse(top, np.finfo(tile.dtype).eps), filled(top, 0)
+            # Two short loops overlap better than one long chain would.
+            for j in range(n_features):
+                size = min(abs(load4(tile, j, r) - element(centers, i, j)) * unit, 1)
+                store(slopes, i * n_features + j, r, begin_power(size, powers[0]))
             for j in range(n_features):
                 z = load4(tile, j, r) - element(centers, i, j)
-                size = min(abs(z) * unit, 1)
-                slope = power(size, powers[0])
-                whole = fma(slope, size, whole)
+                slope = end_power(load4(slopes, i * n_features + j, r), powers[0])
+                whole = fma(slope, abs(z), whole)
                 store(slopes, i * n_features + j, r, copysign(slope, z))
+            whole *= unit
             gain = top * power(whole, powers[1])
             store(gains, i, r, gain)
             store(q, i, r, fma(gain * top, whole, floor))

@@ -47,14 +47,10 @@ def _constant(kind: Any, number: float) -> Any:
 
 
 def _polynomial(builder: Any, x: Any, coefficients: list[float]) -> Any:
-    """Estrin's scheme, whose chain of dependent operations is short."""
-    terms = [_constant(x.type, coefficient) for coefficient in coefficients]
-    while len(terms) > 1:
-        pairs = zip(terms[::2], terms[1::2], strict=False)
-        odd_one = terms[-1:] if len(terms) % 2 else []
-        terms = [call_llvm(builder, "fmuladd", high, x, low) for low, high in pairs] + odd_one
-        x = builder.fmul(x, x)
-    return terms[0]
+    result = _constant(x.type, coefficients[-1])
+    for coefficient in reversed(coefficients[:-1]):
+        result = call_llvm(builder, "fmuladd", result, x, _constant(x.type, coefficient))
+    return result
 
 
 class _Format:
@@ -155,6 +151,18 @@ def _power(x: Any, exponent: Any) -> Any:
     if isinstance(exponent, types.Integer):
         return by_squaring
     return lambda x, exponent: where(x > 0, exp2(log2(x) * exponent), 0)
+
+
+@inlined
+def begin_power(x: Vector, exponent: Exponent) -> Vector:
+    """The first half of `power`, for an exponent of at least 1."""
+    return log2(x) * exponent if isinstance(exponent, float) else power(x, exponent)
+
+
+@inlined
+def end_power(half: Vector, exponent: Exponent) -> Vector:
+    """The second half."""
+    return exp2(half) if isinstance(exponent, float) else half
 
 
 @operation

@@ -91,9 +91,10 @@ class MeanShift(Model):
         explorer.explore(small, thorough=small.sample.is_complete)
         if large is not small:
             explorer.resettle(large)
+        if not small.sample.is_complete:
             explorer.explore(large)
 
-        ascents, unvisited = yield from _finish(explorer, problem, large)
+        ascents, unvisited = yield from _finish(explorer, problem, small, large)
         ends = sum((ascent.ends for ascent in ascents), Peaks.none(self.n_features_in_))
         modes = ends.heavier_than(least).apart(bandwidth)
         history = [-density for ascent in ascents[:1] for density in ascent.history]
@@ -134,17 +135,20 @@ class MeanShift(Model):
 
 
 def _finish(
-    explorer: Explorer, problem: Problem, summary: Rehearsal
+    explorer: Explorer, problem: Problem, small: Rehearsal, large: Rehearsal
 ) -> Procedure[tuple[list[Ascent], float]]:
     """Finish the climbs on all the rows, while the same passes look for rows not yet visited."""
     climber = replace(explorer.climber, longest_leap=0.15)
     first, least = explorer.candidates(), explorer.least_weight
     # A peak of the summary that slides far was no mode: the summary can say where it leads.
     main = replace(climber, leash=0.4).climb(first.points, first[:0], least)
-    both: list[Procedure[Any]] = [main, _scout(explorer, problem, summary)]
+    both: list[Procedure[Any]] = [
+        main,
+        _scout(explorer, problem, small if small.sample.is_complete else large),
+    ]
     ascent, unvisited = yield from together(both)
     if len(ascent.strays):
-        explorer.climb(summary, ascent.strays)
+        explorer.climb(large, ascent.strays)
     later = explorer.candidates().points
     is_new = squared_gaps(later, first.points).min(axis=1) > (climber.bandwidth / 4) ** 2
     if not len(ascent.ends):
@@ -157,7 +161,9 @@ def _finish(
 def _scout(explorer: Explorer, problem: Problem, summary: Rehearsal) -> Procedure[float]:
     """Explore from unvisited rows that the summary lacks, and give the weight still unvisited."""
     limit = explorer.climber.bandwidth**2
-    for left in reversed(range(1 if summary.sample.is_complete else _SCOUTING_PASSES)):
+    if summary.sample.is_complete:
+        return float(summary.weights @ (summary.nearest(explorer.path)[1] > limit))
+    for left in reversed(range(_SCOUTING_PASSES)):
         path, n_peaks = explorer.path, len(explorer.candidates())
         draw = FarDraw(_UNVISITED_ROWS, problem.seed + 4 + left, centers=path, limit=limit)
         (drawn,) = yield [draw]
