@@ -4,6 +4,9 @@ The peers' variants differ in their details, so only times are compared here; th
 answers.
 """
 
+import contextlib
+import io
+
 import fcmeans
 import numpy as np
 import soft_clustering
@@ -73,8 +76,9 @@ def our_models(X):
 
 
 def peer_pass(fit):
-    fit(1)
-    return (once(lambda: fit(4))[0] - once(lambda: fit(1))[0]) / 3 * N_ROWS / PEER_ROWS
+    with contextlib.redirect_stdout(io.StringIO()):  # one of them reports every fit
+        fit(1)
+        return (once(lambda: fit(4))[0] - once(lambda: fit(1))[0]) / 3 * N_ROWS / PEER_ROWS
 
 
 def main():

@@ -36,6 +36,8 @@ def fcm_peer_times(X, n_clusters, m, names=None):
         if names is None or name in names:
             peers.fcm(X[:5000], n_clusters, m)[name](1)  # to warm it up
             (short, early), (long, late) = once(lambda f=fit: f(1)), once(lambda f=fit: f(3))
+            if long < 0.5 or long < short:  # too quick, or too noisy, to trust one timing
+                short, long = best(lambda f=fit: f(1), 2), best(lambda f=fit: f(3), 2)
             ours = textbook(FuzzyCMeans(m=m), X, np.asarray(early))(2)
             require_agreement(name, ours, late, tolerance(X))
             times[name] = (long - short) / 2

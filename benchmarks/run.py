@@ -11,7 +11,17 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 ENVIRONMENT = ROOT / "benchmarks/.peers"
-SUITES = ["passes", "fits", "family", "meanshift", "workers", "streaming", "matrix", "startup"]
+SUITES = [
+    "passes",
+    "fits",
+    "family",
+    "meanshift",
+    "workers",
+    "streaming",
+    "shapes",
+    "matrix",
+    "startup",
+]
 ON_REQUEST = ["billion"]
 PEERS = [
     "dask-ml",

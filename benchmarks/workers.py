@@ -43,6 +43,11 @@ def main():
             "A pass over 1000 tiny chunks, ms", 1e3 * our_pass(FuzzyCMeans(m=2), X, start[:2])
         )
         del X
+        for n_blocks in (1000, 20):
+            X, start = persisted(20_000_000, 20_000_000 // n_blocks)
+            seconds = our_pass(FuzzyCMeans(m=2), X, start)
+            table.add(f"FCM pass over 20M x 16 in {n_blocks} chunks, ms", 1e3 * seconds)
+            del X
     times = {}
     for count in (1, 2):
         with workers(count):

@@ -97,7 +97,7 @@ class Sweep(Program):
         self.block = block
         self.dtype = preparation.dtype
         group = _GROUP_BYTES // self.dtype.itemsize
-        room = _SCRATCH_BYTES // (_GROUP_BYTES * (scratch_lines + n_features)) | 1
+        room = _SCRATCH_BYTES // (_GROUP_BYTES * (scratch_lines + 2 * n_features)) | 1
         super().__init__(n_rows, group * min(_GROUPS_PER_TILE, room, n_rows // group + 1))
         self._columns: dict[str, np.ndarray] = {}
         self._checks: list[tuple[np.ndarray, str]] = []
