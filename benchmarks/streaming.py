@@ -52,7 +52,7 @@ def main():
         *("Rows", "GB", "Read, s", "Pass, in reads", "Passes", "Fit, s", "Write, s"),
         *("Fit and write, in reads", "Peak client, MB", "Peak worker, MB"),
     )
-    for n_rows in (12_500_000, 125_000_000):
+    for n_rows in (6_000_000, 60_000_000):
         with tempfile.TemporaryDirectory() as folder, workers(2, memory_limit="1GB"):
             store = f"{folder}/data.zarr"
             lazy_mixture(n_rows, 16, 16, 125_000).to_zarr(store)

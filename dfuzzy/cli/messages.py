@@ -57,7 +57,7 @@ def reporting(quiet: bool = False) -> Iterator[None]:
         with warnings.catch_warnings(), redacting():
             warnings.showwarning = show
             yield
-    except (click.exceptions.Exit, click.Abort):
+    except (click.exceptions.Exit, click.Abort, BrokenPipeError):
         raise
     except _USER_ERRORS as error:
         raise click.ClickException(one_line(error) or type(error).__name__) from error

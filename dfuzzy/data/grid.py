@@ -84,7 +84,7 @@ def divided(grid: Grid, row_bytes: int, sizing: Sizing) -> Grid:
 def is_persisted(array: Any, on_cluster: bool) -> bool:
     """Whether a Dask array's values, perhaps in other chunks, are in memory where it will run.
 
-    Many tiny chunks do not count: a joined copy costs less than scheduling them in every pass.
+    On a cluster, many tiny chunks do not count: a joined copy costs less than scheduling them.
     """
     from dask.task_spec import DataNode, TaskRef
 
@@ -93,10 +93,14 @@ def is_persisted(array: Any, on_cluster: bool) -> bool:
         if graph.dependencies[name]:
             if not name.startswith(_REARRANGING):
                 return False
-        elif not layer.is_materialized() or _MANY_CHUNKS < len(layer) > array.nbytes / _TINY_BYTES:
+        elif not layer.is_materialized() or (on_cluster and _is_in_crumbs(array, len(layer))):
             return False
         else:
             chunks = (x.value if isinstance(x, DataNode) else x for x in layer.values())
             if not all(isinstance(x, TaskRef if on_cluster else np.ndarray) for x in chunks):
                 return False
     return True
+
+
+def _is_in_crumbs(array: Any, n_chunks: int) -> bool:
+    return n_chunks > _MANY_CHUNKS and array.nbytes < n_chunks * _TINY_BYTES
