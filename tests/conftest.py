@@ -1,7 +1,9 @@
+import itertools
 import os
 from pathlib import Path
 
 import hypothesis
+import numpy as np
 import pytest
 from distributed import Client, LocalCluster
 from sklearn.datasets import load_iris
@@ -13,6 +15,15 @@ hypothesis.settings.register_profile(
 hypothesis.settings.load_profile("quick")
 
 LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+
+
+@pytest.fixture(autouse=True)
+def seeded(monkeypatch):
+    """Fits with `random_state=None` differ from one another, but not from run to run."""
+    fresh, seeds = np.random.default_rng, itertools.count(1000)
+    monkeypatch.setattr(
+        np.random, "default_rng", lambda seed=None: fresh(next(seeds) if seed is None else seed)
+    )
 
 
 @pytest.fixture(scope="session")

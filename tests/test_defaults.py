@@ -88,6 +88,16 @@ def test_few_passes_reach_the_full_datas_fixed_point(make, n_clusters):
     assert_allclose(model.cluster_centers_, exact.cluster_centers_, atol=1e-3 * scale, rtol=0)
 
 
+def test_a_start_at_the_answer_keeps_its_cluster_numbers():
+    """Two of these clusters are so close that a small sample cannot hold them in place."""
+    X = plain.mixture(10**6, 8, 16, 1.0, dtype="f")[0]
+    fitted = FuzzyCMeans(16, random_state=0).fit(X)
+    for seed in range(30):
+        again = FuzzyCMeans(16, m=fitted.m_, init=fitted.cluster_centers_, random_state=seed).fit(X)
+        assert_allclose(again.cluster_centers_, fitted.cluster_centers_, atol=1e-3)
+        assert again.n_passes_ <= 4
+
+
 @both_models
 @pytest.mark.parametrize("n_distant", [10, 1000])
 def test_small_distant_groups_in_sorted_data_are_found(Model, n_distant):

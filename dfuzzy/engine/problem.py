@@ -50,6 +50,8 @@ class Problem:
         self.sample = Rehearsal(survey.samples[context], preparation, context)
         self.is_small = self.sample.sample.is_complete  # the sample is all of the data
         self.n_rows = survey.n_samples
+        # The user's own start may be better than the samples, whose noise could swap its clusters.
+        self.start_is_given = False
         self._precision = float(np.finfo(preparation.dtype).eps)
 
     def rng(self, *purpose: int) -> np.random.Generator:
@@ -122,8 +124,8 @@ class Problem:
     def rehearse(
         self, rule: Rule, state: np.ndarray, tol: float = 3e-3, on: Rehearsal | None = None
     ) -> Solution:
-        """Converge on a sample, which costs no pass: the core, unless another is given."""
-        on = on or self.core
+        """Converge on a sample, which costs no pass: on the core, if the start is our own."""
+        on = on or (self.sample if self.start_is_given else self.core)
         stopping = Stopping(_REHEARSAL_STEPS, tol * self.scale, tol / 100, self._precision)
         rule = replace(rule, context=self.context)
         return drive(iterate(rule, state, Anderson(), stopping, self.core.refill), on.run)
@@ -140,7 +142,8 @@ class Problem:
         start: np.ndarray | Point = state
         stepper = Anderson() if effort.accelerate else Stepper()
         if rehearsed:
-            start = state = self._rehearse_in_stages(rule, state)
+            if not (self.start_is_given and rule.is_smooth):
+                start = state = self._rehearse_in_stages(rule, state)
             if scout and self.n_clusters > 1:
                 start = yield from self._scout(rule, state)
             if rule.is_smooth:

@@ -48,6 +48,7 @@ class PrototypeModel(Model):
             # Seeding also refuses data with too few distinct rows.
             m, _ = self._fuzzifier(problem, (yield from problem.seeds("random"))[0])
             centers = yield from self._given_centers(problem, m)
+            problem.start_is_given = True
             return (yield from self._descend(problem, centers, m))
         restarts = []
         for restart in range(self.n_init):
