@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from dfuzzy.engine.jobs import run_jobs
 from dfuzzy.engine.rule import Iteration, Rule
 from dfuzzy.kernels import rules
+from dfuzzy.kernels.simd import VECTOR_BYTES
 from dfuzzy.kernels.sweep import WEIGHT, Block, Preparation, Sweep
 from dfuzzy.models.kmeans import CrispRule
 from tests import plain
@@ -25,7 +26,7 @@ def as_is(n_features, dtype, **how):
 @pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 2e-4), ("float64", 1e-11)])
 @pytest.mark.parametrize("m", [1, 1.25, 1.5, 1.7, 2, 3])
 @given(
-    shape=st.tuples(st.integers(1, 700), st.integers(1, 19), st.integers(1, 11)),
+    shape=st.tuples(st.integers(1, 700), st.integers(1, 35), st.integers(1, 20)),
     order=st.sampled_from("CF"),
     gaps=st.sampled_from([None, "skip", "partial"]),
 )
@@ -62,6 +63,30 @@ def test_any_dtype_and_layout_loads(stored, view):
     loaded = sweep.collect(sweep.values)
     sweep.run()
     assert_array_equal(loaded.T, X)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("n_features", [1, 3, 4, 5, 8, 9, 15, 16, 17, 33, 200])
+def test_rows_of_any_width_are_scaled_and_summed_by_label(dtype, n_features):
+    rng = np.random.default_rng(n_features)
+    X, weights = rng.normal(size=(1024, n_features)).astype(dtype), rng.random(1024)
+    shift, factor = rng.normal(size=(2, n_features))
+    scaled = (X - shift) * factor
+    how = Preparation(np.dtype(dtype), shift, factor)
+    for n_clusters in (2, 25):  # by products, and by scattering
+        centers = scaled[:n_clusters]
+        (sums,) = run_jobs(Block(X, {WEIGHT: weights}), how, [Iteration(CrispRule(), centers)])
+        pull = np.eye(n_clusters)[plain.squared(scaled, centers).argmin(axis=1)].T * weights
+        assert_allclose(sums["moment"], pull @ scaled, rtol=1e-5, atol=1e-3)
+        assert_allclose(sums["mass"][:, 0], pull.sum(axis=1), rtol=1e-6)
+
+
+@pytest.mark.skipif(VECTOR_BYTES == 32, reason="the other tests run with these vectors already")
+def test_kernels_are_right_with_avx2_alone(tmp_path):
+    avx2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma"}
+    arguments = [__file__, "-q", "-p", "no:cacheprovider", "-k", "any_width or matches_numpy"]
+    script = f"import pytest; raise SystemExit(pytest.main({arguments}))"
+    assert " passed" in run_python(script, NUMBA_CACHE_DIR=str(tmp_path), **avx2)
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-5), ("float64", 1e-13)])

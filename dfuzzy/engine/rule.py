@@ -131,7 +131,7 @@ class Assessment(Job):
         return result | {"objective": self.rule.pull(sweep, cost)[1]}
 
     def finish(self, block: Block, sums: Sums) -> Sums:
-        return sums | {"sizes": sums["sizes"].sum(axis=0).astype(np.int64)}
+        return sums | {"sizes": sums["sizes"].astype(np.int64)}
 
     def merge(self, first: Sums, second: Sums) -> Sums:
         merged = {name: first[name] + second[name] for name in ("sizes", "objective")}

@@ -175,15 +175,13 @@ class _Means:
 
     def __init__(self, sweep: Sweep, labels: np.ndarray, count: int) -> None:
         self._sweep = sweep
-        self._moments = sums.sums_by_label(sweep, labels, sweep.weights, sweep.values, count)
-        self._tallies = sums.tallies(sweep, labels, sweep.weights, count)
+        self._sums = sums.label_mean_sums(sweep, labels, count)
 
     def run(self, fallback: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        self._moments[:] = self._tallies[:] = 0
+        moment, mass = self._sums["moment"], self._sums["mass"]
+        moment[:] = mass[:] = 0
         self._sweep.run()
-        mass = self._tallies.sum(axis=0)
-        divisor = mass[:, None]
-        return mass, np.divide(self._moments, divisor, out=fallback.copy(), where=divisor > 0)
+        return mass[:, 0].copy(), np.divide(moment, mass, out=fallback.copy(), where=mass > 0)
 
 
 def squared_gaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:

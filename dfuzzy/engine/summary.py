@@ -77,5 +77,4 @@ class Summary(Job):
         }
 
     def finish(self, block: Block, sums: Sums) -> Sums:
-        counts = {"sizes": sums["sizes"].sum(axis=0), "rows": sums["rows"]}
-        return sums | {name: count.astype(np.int64) for name, count in counts.items()}
+        return sums | {name: sums[name].astype(np.int64) for name in ("sizes", "rows")}

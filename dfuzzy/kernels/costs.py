@@ -30,18 +30,18 @@ def _add_square(z: Vector, squares: Vector) -> Vector:
 def _squared_distances(tile: Array, centers: Array, span: Array, ahead: Array, cost: Array) -> None:
     last = centers.shape[0] - 1
     # The next tile is fetched a little at a time, while the arithmetic leaves memory idle.
-    next_tile, row_step, feature_step = ahead[0] + span[0] * ahead[1], ahead[1], ahead[2]
-    share = (tile.shape[0] - 1) // (last // 4 + 1) + 1
+    next_tile, row_step = ahead[0] + span[0] * ahead[1], ahead[1]
+    round_step, feature_step = ahead[2], ahead[3]
     # Four centres by two vectors fill the registers; the last centre pads a short group.
     for i in range(0, last + 1, 4):
         i1, i2, i3 = min(i + 1, last), min(i + 2, last), min(i + 3, last)
         for r in range(0, tile.shape[1], 2 * lanes(tile)):
-            for j in range(i // 4 * share, min((i // 4 + 1) * share, tile.shape[0])):
-                prefetch(next_tile + r * row_step + j * feature_step)
+            upcoming = next_tile + r * row_step + i // 4 * round_step
             a = b = c = d = filled(load2(tile, 0, r), 0)
             # Differences are taken directly: memberships divide by small distances, which the
             # expansion into dot products would lose to cancellation.
             for j in range(tile.shape[0]):
+                prefetch(upcoming + j * feature_step)
                 x = load2(tile, j, r)
                 a = _add_square(x - element(centers, i, j), a)
                 b = _add_square(x - element(centers, i1, j), b)
@@ -76,7 +76,8 @@ def squared_distances(sweep: Sweep, centers: np.ndarray) -> np.ndarray:
     cost = sweep.buffer(len(centers))
     centers = sweep.constant(centers)
     if sweep.presence is None:
-        sweep.add(_squared_distances, sweep.values, centers, sweep.span, sweep.ahead, cost)
+        ahead = sweep.lookahead(-(-len(centers) // 4))
+        sweep.add(_squared_distances, sweep.values, centers, sweep.span, ahead, cost)
     else:
         sweep.add(_partial_distances, sweep.values, sweep.presence, centers, cost)
     return cost

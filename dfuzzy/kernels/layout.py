@@ -4,18 +4,12 @@ A tile is feature-major: `tile[j, r]` is feature j of row r, so that lanes run a
 the block's last row, values and weights are zero.
 """
 
+import numpy as np
+
 from dfuzzy.kernels.jit import inlined
 from dfuzzy.kernels.program import step
-from dfuzzy.kernels.shuffles import load_as, load_four_columns
-from dfuzzy.kernels.simd import Array, Vector, element, lanes, load, store
-
-_NARROW = 32  # features; a tile of wider rows would not stay in the cache between its columns
-
-
-@inlined
-def _four(array: Array, line: int, at: tuple[int, int, int, int]) -> tuple[float, ...]:
-    a, b = element(array, line, at[0]), element(array, line, at[1])
-    return a, b, element(array, line, at[2]), element(array, line, at[3])
+from dfuzzy.kernels.shuffles import Group, copy_columns, load_as
+from dfuzzy.kernels.simd import CACHE_LINE, Array, Vector, element, lanes, load, prefetch, store
 
 
 @inlined
@@ -45,26 +39,27 @@ def read_columns(columns: Array, span: Array, affine: Array, tile: Array) -> Non
 
 
 @step
-def read_rows(rows: Array, columns: Array, span: Array, affine: Array, tile: Array) -> None:
+def read_rows(
+    rows: Array, columns: Array, group: Group, span: Array, affine: Array, tile: Array
+) -> None:
     """As `read_columns`, from a row-major block; `columns` is its transpose."""
-    start, n_features, last = span[0], tile.shape[0], tile.shape[0] - 1
-    panel = tile.shape[1] if n_features <= _NARROW else 2 * lanes(tile)
-    # With under four features a load runs into the next rows, which the last three lack.
-    whole = span[1] if n_features >= 4 else max(0, min(span[1], rows.shape[0] - 3 - start))
+    start, n_features, size = span[0], tile.shape[0], len(group)
+    # With fewer features than a group, a load runs into the next rows, which the last three lack.
+    whole = span[1] if n_features >= size else max(0, min(span[1], rows.shape[0] - 3 - start))
     whole -= whole % lanes(tile)
+    panel = tile.shape[1] if n_features <= size else 2 * lanes(tile)
+    # The processor's own prefetching does not follow loads that go down the rows.
+    row_step, n_groups = rows.strides[0], (n_features - 1) // size + 1
+    upcoming = np.intp(rows.ctypes.data) + start * row_step + max(4096, 2 * lanes(tile) * row_step)
+    share = lanes(tile) * row_step // n_groups
     for top in range(0, whole, panel):
-        for first in range(0, n_features, 4):
-            j = max(0, min(first, n_features - 4))
-            # Surplus columns go to the last line first, and the real one then replaces them.
-            j1, j2, j3 = min(j + 1, last), min(j + 2, last), min(j + 3, last)
-            shifts = _four(affine, 0, (j, j1, j2, j3))
-            factors = _four(affine, 1, (j, j1, j2, j3))
+        for first in range(0, n_features, size):
+            j = max(0, min(first, n_features - size))
             for r in range(top, min(top + panel, whole), lanes(tile)):
-                x = load_four_columns(tile, rows, start + r, j)
-                store(tile, j3, r, (x[3] - shifts[3]) * factors[3])
-                store(tile, j2, r, (x[2] - shifts[2]) * factors[2])
-                store(tile, j1, r, (x[1] - shifts[1]) * factors[1])
-                store(tile, j, r, (x[0] - shifts[0]) * factors[0])
+                for offset in range(0, size * lanes(tile) * rows.itemsize, CACHE_LINE):
+                    prefetch(upcoming + offset)
+                upcoming += share
+                copy_columns(rows, start + r, j, group, affine, tile, r)
     _finish(tile, columns, span, whole, affine)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from dfuzzy.kernels.powers import Exponent, as_exponent, log2, power
 from dfuzzy.kernels.program import step
-from dfuzzy.kernels.shuffles import store_labels
+from dfuzzy.kernels.shuffles import load_as, store_labels
 from dfuzzy.kernels.simd import Array, filled, fma, lanes, load, load4, store, total, where
 from dfuzzy.kernels.sweep import Sweep
 
@@ -61,10 +61,13 @@ def _entropy(shares: Array, unit: float, out: Array) -> None:
 
 
 @step
-def _one_hot(labels: Array, out: Array) -> None:
-    for i in range(out.shape[0]):
-        for r in range(out.shape[1]):
-            out[i, r] = labels[0, r] == i
+def _one_hot(labels: Array, weights: Array, out: Array) -> None:
+    for r in range(0, out.shape[1], lanes(out)):
+        label = load_as(out, labels, 0, r)
+        weight = filled(out, 1) if weights is None else load(weights, 0, r)
+        for i in range(out.shape[0]):
+            store(out, i, r, where(label == 0, weight, 0))
+            label -= 1
 
 
 @step
@@ -167,13 +170,20 @@ def nearest(sweep: Sweep, cost: np.ndarray) -> Nearest:
     return result
 
 
+def one_hot(
+    sweep: Sweep, labels: np.ndarray, n_labels: int, weights: np.ndarray | None = None
+) -> np.ndarray:
+    """A line for each label, with 1 or the weight for its rows, and 0 for the others."""
+    out = sweep.buffer(n_labels)
+    sweep.add(_one_hot, labels, weights, out)
+    return out
+
+
 def memberships(sweep: Sweep, cost: np.ndarray, m: float) -> np.ndarray:
     """The fuzzy rule's memberships u; one-hot for `m == 1`."""
-    out = sweep.buffer(len(cost))
     if m == 1:
-        sweep.add(_one_hot, nearest(sweep, cost).labels, out)
-        return out
-    norm = sweep.buffer()
+        return one_hot(sweep, nearest(sweep, cost).labels, len(cost))
+    out, norm = sweep.buffer(len(cost)), sweep.buffer()
     sweep.add(_ratios, cost, as_exponent(1 / (m - 1)), None, out, sweep.buffer(), norm)
     sweep.add(multiply, out, norm, out)
     return out

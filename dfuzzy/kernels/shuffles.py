@@ -1,7 +1,11 @@
-"""Vector operations that convert or cross lanes, four features at a time."""
+"""Vector operations that convert or cross lanes, a group of features at a time.
+
+A group is given as a tuple of that length, so that its size is known when compiling.
+"""
 
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -9,6 +13,7 @@ from numba.extending import intrinsic
 
 from dfuzzy.kernels.simd import (
     INT32,
+    VECTOR_BYTES,
     VectorType,
     add_halves,
     address,
@@ -17,7 +22,13 @@ from dfuzzy.kernels.simd import (
     write_lanes,
 )
 
-_FOUR_DOUBLES = ir.VectorType(ir.DoubleType(), 4)
+Group = tuple[None, ...]
+
+
+def group_for(tile: np.ndarray) -> Group:
+    """The smallest group that holds a tile's lines, or else the largest that registers allow."""
+    size = 4 if len(tile) <= 4 else 8 if len(tile) <= 8 else 16
+    return (None,) * min(size, VECTOR_BYTES // tile.itemsize)
 
 
 def _convert(builder: Any, vector: Any, given: Any, wanted: Any) -> Any:
@@ -30,18 +41,28 @@ def _convert(builder: Any, vector: Any, given: Any, wanted: Any) -> Any:
 
 
 def _transpose(builder: Any, vectors: list[Any]) -> list[Any]:
-    """Transpose each group of four lanes across four vectors."""
-    count = vectors[0].type.count
+    """Transpose each group of k lanes across k vectors, where k is a power of two from 4."""
+    count, vectors, stride = vectors[0].type.count, list(vectors), 1
 
-    def mix(first: Any, second: Any, picks: tuple[int, ...]) -> Any:
-        groups = range(0, count, 4)
-        lanes = [group + pick % 4 + count * (pick // 4) for group in groups for pick in picks]
+    def mix(first: Any, second: Any, picks: Any) -> Any:
+        size = len(picks)
+        groups = range(0, count, size)
+        lanes = [at + pick % size + count * (pick // size) for at in groups for pick in picks]
         return shuffle(builder, first, second, lanes)
 
-    a, b, c, d = vectors
-    low = mix(a, b, (0, 4, 1, 5)), mix(c, d, (0, 4, 1, 5))
-    high = mix(a, b, (2, 6, 3, 7)), mix(c, d, (2, 6, 3, 7))
-    return [mix(*pair, picks) for pair in (low, high) for picks in ((0, 1, 4, 5), (2, 3, 6, 7))]
+    if isinstance(vectors[0].type.element, ir.FloatType):  # these have instructions of their own
+        for at in range(0, len(vectors), 4):
+            a, b, c, d = vectors[at : at + 4]
+            pairs = [(mix(a, b, half), mix(c, d, half)) for half in ((0, 4, 1, 5), (2, 6, 3, 7))]
+            vectors[at : at + 4] = [mix(*p, x) for p in pairs for x in ((0, 1, 4, 5), (2, 3, 6, 7))]
+        stride = 4
+    while stride < len(vectors):  # swap the off-diagonal squares, of ever larger size
+        low = [*range(stride), *range(2 * stride, 3 * stride)]
+        for at in (at for at in range(len(vectors)) if not at & stride):
+            a, b = vectors[at], vectors[at + stride]
+            vectors[at], vectors[at + stride] = mix(a, b, low), mix(a, b, [x + stride for x in low])
+        stride *= 2
+    return vectors
 
 
 def _join(builder: Any, vectors: list[Any]) -> Any:
@@ -51,9 +72,18 @@ def _join(builder: Any, vectors: list[Any]) -> Any:
     return vectors[0]
 
 
-def _add_four(builder: Any, pointer: Any, four: Any, dtype: Any) -> None:
-    wide = _convert(builder, four, dtype, _FOUR_DOUBLES)
-    write_lanes(builder, pointer, builder.fadd(read_lanes(builder, pointer, 4), wide))
+def _add_as_doubles(builder: Any, pointer: Any, vector: Any, dtype: Any) -> None:
+    count = vector.type.count
+    wide = _convert(builder, vector, dtype, ir.VectorType(ir.DoubleType(), count))
+    write_lanes(builder, pointer, builder.fadd(read_lanes(builder, pointer, count), wide))
+
+
+def _lines(context: Any, builder: Any, kind: Any, array: Any, first: Any, count: int) -> list[Any]:
+    """Emit the numbers of `count` lines of an array; the last stands in for those past the end."""
+    n_lines = builder.extract_value(context.make_array(kind)(context, builder, array).shape, 0)
+    last = builder.sub(n_lines, first.type(1))
+    lines = [builder.add(first, first.type(k)) for k in range(count)]
+    return [builder.select(builder.icmp_signed("<", line, last), line, last) for line in lines]
 
 
 @intrinsic
@@ -70,21 +100,35 @@ def load_as(typing_context: Any, like: Any, array: Any, line: Any, column: Any) 
 
 
 @intrinsic
-def load_four_columns(typing_context: Any, like: Any, rows: Any, row: Any, column: Any) -> Any:
-    """Four columns of a row-major array, from `rows[row, column]` down, as four vectors."""
-    kind = VectorType(like.dtype)
+def copy_columns(
+    typing_context: Any, rows: Any, row: Any, j: Any, group: Any, affine: Any, tile: Any, r: Any
+) -> Any:
+    """Copy a group of columns from `rows[row, j]` down to `tile[j, r]` across, through `affine`."""
+    kind, size = VectorType(tile.dtype), len(group)
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        def four(offset: int) -> Any:
-            indices = [builder.add(values[2], values[2].type(offset)), values[3]]
-            return read_lanes(builder, address(context, builder, rows, values[1], indices), 4)
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        source, top, left, _, numbers, target, at = values
 
-        wanted = context.get_value_type(kind)
-        joined = [_join(builder, [four(k) for k in range(at, kind.lanes, 4)]) for at in range(4)]
-        columns = _transpose(builder, [_convert(builder, v, rows.dtype, wanted) for v in joined])
-        return context.make_tuple(builder, signature.return_type, columns)
+        def piece(offset: int) -> Any:
+            indices = [builder.add(top, top.type(offset)), left]
+            return read_lanes(builder, address(context, builder, rows, source, indices), size)
 
-    return types.UniTuple(kind, 4)(like, rows, types.intp, types.intp), emit
+        def repeated(line: int) -> Any:
+            pointer = address(context, builder, affine, numbers, [left.type(line), left])
+            vector = read_lanes(builder, pointer, size)
+            return shuffle(builder, vector, vector, [lane % size for lane in range(kind.lanes)])
+
+        shift, factor, wanted, vectors = repeated(0), repeated(1), context.get_value_type(kind), []
+        for first in range(size):
+            raw = _join(builder, [piece(k) for k in range(first, kind.lanes, size)])
+            x = _convert(builder, raw, rows.dtype, wanted)
+            vectors.append(builder.fmul(builder.fsub(x, shift), factor))
+        lines = _lines(context, builder, tile, target, left, size)
+        # Surplus columns go to the last line first, and the real one then replaces them.
+        for line, x in reversed(list(zip(lines, _transpose(builder, vectors), strict=True))):
+            write_lanes(builder, address(context, builder, tile, target, [line, at]), x)
+
+    return types.void(rows, types.intp, types.intp, group, affine, tile, types.intp), emit
 
 
 @intrinsic
@@ -97,29 +141,38 @@ def add_four_totals(typing_context: Any, sums: Any, line: Any, column: Any, vect
         a, b, c, d = _transpose(builder, folded)
         four = add_halves(builder, builder.fadd(builder.fadd(a, b), builder.fadd(c, d)), 4)
         pointer = address(context, builder, sums, values[0], values[1:3])
-        _add_four(builder, pointer, four, vectors.dtype.dtype)
+        _add_as_doubles(builder, pointer, four, vectors.dtype.dtype)
 
     return types.void(sums, types.intp, types.intp, vectors), emit
 
 
 @intrinsic
-def scatter_four(
-    typing_context: Any, sums: Any, labels: Any, row: Any, column: Any, vectors: Any
+def scatter(
+    typing_context: Any, tile: Any, j: Any, r: Any, group: Any, weights: Any, labels: Any, sums: Any
 ) -> Any:
-    """Add lane k of four vectors to the float64 `sums[labels[0, row + k], column : column + 4]`."""
+    """For each lane k, add the weighted group `tile[j:, r + k]` to `sums[bank, label, j:]`.
+
+    The label is `labels[0, r + k]`, and lanes take the one or four banks in turn.
+    """
+    size = len(group)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        word = values[2].type
-        first = address(context, builder, labels, values[1], [word(0), values[2]])
-        groups = _transpose(builder, cgutils.unpack_tuple(builder, values[4]))
-        for lane in range(vectors.dtype.lanes):
+        source, top, at, _, w, label_line, target = values
+        word = top.type
+        lines = _lines(context, builder, tile, source, top, size)
+        starts = [address(context, builder, tile, source, [line, at]) for line in lines]
+        vectors = [builder.fmul(read_lanes(builder, x, weights.lanes), w) for x in starts]
+        vectors = _transpose(builder, vectors)
+        first = address(context, builder, labels, label_line, [word(0), at])
+        banks = _lines(context, builder, sums, target, word(0), 4)
+        for lane in range(weights.lanes):
             label = builder.sext(builder.load(builder.gep(first, [INT32(lane)])), word)
-            group, start = groups[lane % 4], lane - lane % 4
-            four = shuffle(builder, group, group, range(start, start + 4))
-            pointer = address(context, builder, sums, values[0], [label, values[3]])
-            _add_four(builder, pointer, four, vectors.dtype.dtype)
+            vector, start = vectors[lane % size], lane - lane % size
+            part = shuffle(builder, vector, vector, range(start, start + size))
+            pointer = address(context, builder, sums, target, [banks[lane % 4], label, top])
+            _add_as_doubles(builder, pointer, part, tile.dtype)
 
-    return types.void(sums, labels, types.intp, types.intp, vectors), emit
+    return types.void(tile, types.intp, types.intp, group, weights, labels, sums), emit
 
 
 @intrinsic

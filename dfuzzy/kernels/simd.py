@@ -18,6 +18,7 @@ from numba.extending import intrinsic, lower_builtin, models, register_model
 
 _FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 VECTOR_BYTES = 64 if "+avx512f" in _FEATURES else 32
+CACHE_LINE = 64  # bytes
 INT32 = ir.IntType(32)
 
 Vector = Any  # in annotations; the values exist only in compiled code

@@ -3,16 +3,20 @@
 Each function returns arrays that are complete once the sweep has run.
 """
 
+from typing import Any
+
 import numpy as np
 
 from dfuzzy.kernels.jit import inlined
 from dfuzzy.kernels.program import step
-from dfuzzy.kernels.rules import product
-from dfuzzy.kernels.shuffles import add_four_totals, scatter_four
-from dfuzzy.kernels.simd import Array, Vector, filled, fma, lanes, load, load4, total
-from dfuzzy.kernels.sweep import Sweep
+from dfuzzy.kernels.rules import one_hot, product
+from dfuzzy.kernels.shuffles import Group, add_four_totals, group_for, scatter
+from dfuzzy.kernels.simd import VECTOR_BYTES, Array, Vector, filled, fma, lanes, load, load4, total
+from dfuzzy.kernels.sweep import Sweep, aligned
 
 Four = tuple[Vector, Vector, Vector, Vector]
+
+_MOST_BANKED = 2048  # sums; four banks of more would not stay in the cache
 
 
 @inlined
@@ -75,20 +79,26 @@ def _add_dots(first: Array, second: Array, sums: Array) -> None:
 
 
 @step
-def _add_by_label(labels: Array, weights: Array, tile: Array, sums: Array) -> None:
+def _add_by_label(labels: Array, weights: Array, tile: Array, group: Group, sums: Array) -> None:
     for r in range(0, tile.shape[1], lanes(tile)):
-        w = load(weights, 0, r)
-        for j in range(0, tile.shape[0], 4):
-            a, b, c, d = four_lines(tile, j, r)
-            scatter_four(sums, labels, r, j, (a * w, b * w, c * w, d * w))
+        for j in range(0, tile.shape[0], len(group)):
+            scatter(tile, j, r, group, load(weights, 0, r), labels, sums)
 
 
 @step
 def _count_by_label(labels: Array, weights: Array, sums: Array) -> None:
-    # Neighbouring rows often share a label; with four tallies they need not wait in line.
     for r in range(0, labels.shape[1], 4):
         for k in range(4):
             sums[k, np.uint32(labels[0, r + k])] += weights[0, r + k]
+
+
+@step
+def _fold_banks(span: Array, n_rows: int, banks: Array) -> None:
+    if span[0] + span[1] == n_rows:
+        for bank in range(1, banks.shape[0]):
+            for k in range(banks.shape[1]):
+                banks[0, k] += banks[bank, k]
+                banks[bank, k] = 0
 
 
 def padded_sums(lines: int, columns: int) -> np.ndarray:
@@ -117,11 +127,19 @@ def dots(sweep: Sweep, first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return sums
 
 
+def _banked(sweep: Sweep, shape: tuple[int, ...], adding: Any, *arguments: Any) -> np.ndarray:
+    """Sums by label, kept in several banks until the end: neighbouring rows often share a label,
+    and would otherwise wait in line."""
+    banks = aligned(shape, np.dtype(np.float64))
+    banks.fill(0)
+    sweep.add(adding, *arguments, banks)
+    sweep.add(_fold_banks, sweep.span, sweep.n_rows, banks.reshape(len(banks), -1))
+    return np.asarray(banks[0])
+
+
 def tallies(sweep: Sweep, labels: np.ndarray, weights: np.ndarray, n_labels: int) -> np.ndarray:
-    """The weight of the rows with each label, spread over four lines that the caller adds."""
-    sums = np.zeros((4, n_labels))
-    sweep.add(_count_by_label, labels, weights, sums)
-    return sums
+    """The weight of the rows with each label."""
+    return _banked(sweep, (4, n_labels), _count_by_label, labels, weights)
 
 
 def mean_sums(sweep: Sweep, pull: np.ndarray) -> dict[str, np.ndarray]:
@@ -136,6 +154,22 @@ def sums_by_label(
     sweep: Sweep, labels: np.ndarray, weights: np.ndarray, tile: np.ndarray, n_labels: int
 ) -> np.ndarray:
     """The weighted sum of the rows with each label."""
-    sums = padded_sums(n_labels, len(tile))
-    sweep.add(_add_by_label, labels, weights, tile, sums)
-    return sums[:n_labels, : len(tile)]
+    group = group_for(tile)
+    width = len(tile) + -len(tile) % len(group)
+    shape = 4 if n_labels * width <= _MOST_BANKED else 1, n_labels, width
+    return _banked(sweep, shape, _add_by_label, labels, weights, tile, group)[:, : len(tile)]
+
+
+def label_mean_sums(sweep: Sweep, labels: np.ndarray, n_labels: int) -> dict[str, np.ndarray]:
+    """As `mean_sums`, where each row pulls on its label alone."""
+    if 4 * n_labels * sweep.dtype.itemsize <= 3 * VECTOR_BYTES:  # then products beat scattering
+        return mean_sums(sweep, one_hot(sweep, labels, n_labels, sweep.weights))
+
+    def by_label(tile: np.ndarray) -> np.ndarray:
+        return sums_by_label(sweep, labels, sweep.weights, tile, n_labels)
+
+    if sweep.presence is None:
+        mass = tallies(sweep, labels, sweep.weights, n_labels)
+        return {"moment": by_label(sweep.values), "mass": mass[:, None]}
+    present = product(sweep, sweep.values, sweep.presence)
+    return {"moment": by_label(present), "mass": by_label(sweep.presence)}

@@ -1,5 +1,6 @@
 """One walk over a block of rows: it loads and cleans each tile, then runs the steps added to it."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,7 +9,18 @@ import numpy as np
 
 from dfuzzy.kernels import gaps, layout
 from dfuzzy.kernels.program import Program, step
-from dfuzzy.kernels.simd import VECTOR_BYTES, Array, any_lane, filled, lanes, load, store, where
+from dfuzzy.kernels.shuffles import group_for
+from dfuzzy.kernels.simd import (
+    CACHE_LINE,
+    VECTOR_BYTES,
+    Array,
+    any_lane,
+    filled,
+    lanes,
+    load,
+    store,
+    where,
+)
 
 WEIGHT = "sample_weight"
 
@@ -17,6 +29,7 @@ WEIGHT = "sample_weight"
 _GROUP_BYTES = 4 * VECTOR_BYTES
 _GROUPS_PER_TILE = 7
 _SCRATCH_BYTES = 2**18
+_FEW_STREAMS = 32  # features, each stored apart; the lines of more would evict one another
 
 
 @dataclass(frozen=True)
@@ -66,6 +79,12 @@ class Preparation:
         return cls(dtype, np.zeros(n_features), np.ones(n_features), has_gaps=False)
 
 
+def aligned(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """An uninitialised array that starts on a cache line."""
+    raw = np.empty(math.prod(shape) * dtype.itemsize + CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, raw, -raw.ctypes.data % CACHE_LINE)
+
+
 @step
 def _keep_valid(valid: Array, column: Array) -> None:
     for r in range(0, valid.shape[1], lanes(valid)):
@@ -106,20 +125,28 @@ class Sweep(Program):
         self.presence: np.ndarray | None = None
         self._infinite = np.zeros(n_features, np.bool_)
         self._load_values(preparation)
-        # For prefetching: the address of the second tile, and the steps in bytes from there
-        # to a later row and to the next feature's share of a pair of vectors.
-        row_step, feature_step = block.values.strides
-        if feature_step < row_step:
-            feature_step *= group // 2
-        second_tile = block.values.ctypes.data + self.width * row_step
-        self.ahead = np.array([second_tile, row_step, feature_step], np.int64)
         self.weights = self.column(WEIGHT) if WEIGHT in block.columns else self.valid
 
     def buffer(self, lines: int = 1) -> np.ndarray:
         """Scratch space for `lines` numbers per row of a tile, aligned for vectors."""
-        size = lines * self.width * self.dtype.itemsize
-        raw = np.empty(size + 64, np.uint8)
-        return np.ndarray((lines, self.width), self.dtype, raw, -raw.ctypes.data % 64)
+        return aligned((lines, self.width), self.dtype)
+
+    def lookahead(self, n_rounds: int) -> np.ndarray:
+        """For a step that walks the tile `n_rounds` times, and fetches the next one meanwhile.
+
+        The address of the second tile, and the bytes to go on for a row, a round and a feature.
+        """
+        row_step, feature_step = self.block.values.strides
+        pair = _GROUP_BYTES // 2 // self.dtype.itemsize  # rows that the step takes at a time
+        if feature_step < row_step:
+            feature_step = min(-(-feature_step * pair // n_rounds), CACHE_LINE)
+            round_step = feature_step * len(self.values)
+        elif len(self.values) <= _FEW_STREAMS:
+            round_step = -(-row_step * pair // n_rounds)
+        else:
+            row_step = round_step = feature_step = 0
+        second_tile = self.block.values.ctypes.data + self.width * row_step
+        return np.array([second_tile, row_step, round_step, feature_step], np.int64)
 
     def constant(self, array: Any) -> np.ndarray:
         """`array` in the form that steps take; the array itself if it has that form."""
@@ -130,7 +157,7 @@ class Sweep(Program):
         """A buffer with one of the block's columns, and 0 in skipped rows."""
         if name not in self._columns:
             self._columns[name] = out = self.buffer()
-            self._read(self.block.columns[name][:, None], self._identity(1), out)
+            self._read(self.block.columns[name][:, None], self._affine(), out)
             self.add(_keep_valid, self.valid, out)
             if name == WEIGHT:
                 self.require(out, f"{name} must be finite and not negative")
@@ -167,16 +194,18 @@ class Sweep(Program):
                 "replace it with a number, or with NaN to mark it as missing"
             )
 
-    def _identity(self, n_features: int) -> np.ndarray:
-        affine = np.zeros((2, n_features), self.dtype)
-        affine[1] = 1
+    def _affine(self, shift: Any = 0, factor: Any = 1) -> np.ndarray:
+        """Shifts and factors for the steps that load, with room to read a whole group of each."""
+        n_features = len(self.values)
+        affine = np.zeros((2, n_features + VECTOR_BYTES // self.dtype.itemsize), self.dtype)
+        affine[0, :n_features], affine[1, :n_features] = shift, factor
         return affine
 
     def _load_values(self, how: Preparation) -> None:
-        affine = np.array([how.shift, how.factor], self.dtype)
+        affine = self._affine(how.shift, how.factor)
         nodata = how.nodata if how.has_gaps else None
         needs_raw = nodata is not None or how.by_row
-        first = self._identity(len(self.values)) if needs_raw else affine
+        first = self._affine() if needs_raw else affine
         self._read(self.block.values, first, self.values)
         if nodata is not None:
             self.add(gaps.blank_nodata, self.constant(nodata), self.values)
@@ -203,4 +232,5 @@ class Sweep(Program):
         if rows.strides[0] == rows.itemsize:
             self.add(layout.read_columns, rows.T, self.span, affine, tile)
         else:
-            self.add(layout.read_rows, rows, rows.T, self.span, affine, tile)
+            group = group_for(tile)
+            self.add(layout.read_rows, rows, rows.T, group, self.span, affine, tile)

@@ -26,17 +26,7 @@ class CrispRule(Rule):
         return labels, sums.dots(sweep, lowest, sweep.weights)
 
     def sums(self, sweep: Sweep, state: np.ndarray, pull: np.ndarray) -> Sums:
-        def by_label(tile: np.ndarray) -> np.ndarray:
-            return sums.sums_by_label(sweep, pull, sweep.weights, tile, len(state))
-
-        if sweep.presence is None:
-            tallies = sums.tallies(sweep, pull, sweep.weights, len(state))
-            return {"moment": by_label(sweep.values), "tallies": tallies}
-        present = rules.product(sweep, sweep.values, sweep.presence)
-        return {"moment": by_label(present), "mass": by_label(sweep.presence)}
-
-    def masses(self, sums: Sums) -> np.ndarray:
-        return sums["mass"] if "mass" in sums else sums["tallies"].sum(axis=0)[:, None]
+        return sums.label_mean_sums(sweep, pull, len(state))
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
