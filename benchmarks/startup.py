@@ -1,13 +1,16 @@
 """How long the command line takes to start, and to compile."""
 
+import compileall
 import os
 import subprocess
 import sys
 import tempfile
+from pathlib import Path
 
 import pandas as pd
 from sklearn.datasets import load_iris
 
+import dfuzzy
 from benchmarks.common import Table, best, once
 
 
@@ -19,6 +22,7 @@ def python(*arguments, **environment):
 
 
 def main():
+    compileall.compile_dir(Path(dfuzzy.__file__).parent, quiet=1)  # as pip does for a wheel
     table = Table("Starting up", "Command", "Seconds", "In imports")
     imports = best(python("-c", "import sklearn, xarray, distributed"), budget=8)
 

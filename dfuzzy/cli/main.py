@@ -1,5 +1,7 @@
 """The group of all commands."""
 
+import atexit
+import gc
 import sys
 
 import click
@@ -21,6 +23,9 @@ def commands() -> None:
 
 def main() -> None:
     """Run a command. A mistake gets one line, without the usage that click would add."""
+    # Searching the libraries' objects for garbage would take a fifth of a short command.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     try:
         commands.main(prog_name="dfuzzy", standalone_mode=False)
     except click.exceptions.NoArgsIsHelpError as error:

@@ -120,21 +120,15 @@ class Assessment(Job):
 
     rule: Rule
     state: np.ndarray
-    keep_labels: bool = False
+    labels: np.ndarray | None = None  # to fill in, for all the rows
 
     def bind(self, sweep: Sweep) -> Sums:
         cost = self.rule.costs(sweep, self.state)
         labels, counted = self.rule.labels(sweep, cost), self.rule.labelled_rows(sweep)
         result = {"sizes": sums.tallies(sweep, labels, counted, len(self.state))}
-        if self.keep_labels:
-            result["labels"] = sweep.collect(labels, valid=counted)[0]
+        if self.labels is not None:
+            sweep.collect(labels, self.labels[None, sweep.block.run_starts[0] :], counted)
         return result | {"objective": self.rule.pull(sweep, cost)[1]}
 
     def finish(self, block: Block, sums: Sums) -> Sums:
         return sums | {"sizes": sums["sizes"].astype(np.int64)}
-
-    def merge(self, first: Sums, second: Sums) -> Sums:
-        merged = {name: first[name] + second[name] for name in ("sizes", "objective")}
-        if self.keep_labels:
-            merged["labels"] = np.concatenate([first["labels"], second["labels"]])
-        return merged

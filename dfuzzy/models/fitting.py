@@ -89,16 +89,20 @@ def fit_together(
         fits = list(zip(models, problems, strict=True))
         fits = drive(review(fits), run) if review else fits
         solutions = drive(together([model._solve(problem) for model, problem in fits]), run)
-        closing: list[Job] = []
+        closing: list[Any] = []
         for (model, problem), solution in zip(fits, solutions, strict=True):
             _adopt(model, solution, problem, survey)
             rule, state = replace(model._rule(), context=problem.context), model._state()
-            closing.append(Assessment(rule, state, keep_labels=not (table.is_lazy or summarize)))
+            labels = None if table.is_lazy or summarize else np.empty(table.n_rows, np.int32)
+            closing.append(Assessment(rule, state, labels))
             closing += [Summary(rule, state)] if summarize else []
         results = passes.run(preparation, closing)
 
-    for (model, problem), sums in zip(fits, results[:: 1 + summarize], strict=True):
-        _finish(model, problem, table, sums, passes.count)
+    assessed = list(zip(closing, results, strict=True))[:: 1 + summarize]
+    for (model, problem), (job, sums) in zip(fits, assessed, strict=True):
+        model.n_passes_, model.cluster_sizes_ = passes.count, sums["sizes"]
+        model.objective_ = float(sums["objective"].sum())
+        _set_labels(model, problem, table, job.labels)
         for doubt in () if summarize else model._doubts(problem):
             warnings.warn(doubt, ConvergenceWarning, stacklevel=3)
     return results[1::2] if summarize else []
@@ -144,11 +148,9 @@ def _adopt(model: "Model", solution: Solution, problem: Problem, survey: Survey)
     model.n_samples_, model.n_skipped_ = survey.n_samples, survey.n_skipped
 
 
-def _finish(model: "Model", problem: Problem, table: Table, sums: Sums, n_passes: int) -> None:
-    model.n_passes_, model.cluster_sizes_ = n_passes, sums["sizes"]
-    model.objective_ = float(sums["objective"].sum())
-    if "labels" in sums:
-        model.labels_ = table.frame.wrap(sums["labels"].reshape(table.sample_shape), "label")
+def _set_labels(model: "Model", problem: Problem, table: Table, labels: Any) -> None:
+    if labels is not None:
+        model.labels_ = table.frame.wrap(labels.reshape(table.sample_shape), "label")
     elif table.is_lazy:
         columns = {"context": table.columns[problem.context]} if problem.context else {}
         table = replace(table, columns=columns)
