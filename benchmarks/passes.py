@@ -11,7 +11,6 @@ from benchmarks.common import (
     Table,
     best,
     mixture,
-    once,
     per_iteration,
     require_agreement,
     scale_of,
@@ -34,13 +33,9 @@ def fcm_peer_times(X, n_clusters, m, names=None):
     times = {}
     for name, fit in peers.fcm(X, n_clusters, m).items():
         if names is None or name in names:
-            peers.fcm(X[:5000], n_clusters, m)[name](1)  # to warm it up
-            (short, early), (long, late) = once(lambda f=fit: f(1)), once(lambda f=fit: f(3))
-            if long < 0.5 or long < short:  # too quick, or too noisy, to trust one timing
-                short, long = best(lambda f=fit: f(1), 2), best(lambda f=fit: f(3), 2)
-            ours = textbook(FuzzyCMeans(m=m), X, np.asarray(early))(2)
-            require_agreement(name, ours, late, tolerance(X))
-            times[name] = (long - short) / 2
+            ours = textbook(FuzzyCMeans(m=m), X, np.asarray(fit(1)))(2)
+            require_agreement(name, ours, fit(3), tolerance(X))
+            times[name] = per_iteration(fit, 4, repeats=3, budget=3)
     return times
 
 
@@ -50,13 +45,13 @@ def kmeans_peer_times(X, start):
     ours = textbook(KMeans(), X, start)(1)
     for name, fit in peers.kmeans(X, start).items():
         require_agreement(name, ours, fit(1), tolerance(X))
-        times[name] = per_iteration(fit, 6, repeats=2)
+        times[name] = per_iteration(fit, 10, repeats=3)
     return times
 
 
 def our_pass(model, X, start, **inputs):
     """Seconds per iteration."""
-    return per_iteration(textbook(model, X, start, **inputs), 12, repeats=3)
+    return per_iteration(textbook(model, X, start, **inputs), 20, repeats=4)
 
 
 def machine_limits(dtype):

@@ -24,7 +24,8 @@ def fcm(X, n_clusters, m):
         return fuzzy_c_means(X, n_clusters, m, max_iter=n_iter, random_state=0)[0]
 
     def fuzzy_cmeans(n_iter):
-        model = fcmeans.FCM(n_clusters=n_clusters, m=m, max_iter=n_iter, error=1e-9, random_state=0)
+        model = fcmeans.FCM(n_clusters=n_clusters, m=m, max_iter=n_iter, random_state=0)
+        model.error = 0  # its centres merge on wide rows, and it would stop early
         model.fit(X)
         return model.centers
 

@@ -51,9 +51,9 @@ def main():
     times = {}
     for count in (1, 2):
         with workers(count):
-            X, start = persisted(48_000_000, 500_000)
+            X, start = persisted(96_000_000, 500_000)
             times[count] = our_pass(FuzzyCMeans(m=2), X, start)
-            table.add(f"FCM pass over 48M x 16 on {count}, ms", 1e3 * times[count])
+            table.add(f"FCM pass over 96M x 16 on {count}, ms", 1e3 * times[count])
             del X
     table.add("Speed-up of two workers", times[1] / times[2])
 
