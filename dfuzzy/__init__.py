@@ -8,7 +8,7 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from dfuzzy.analysis.indices import validity as validity
     from dfuzzy.analysis.selection import select as select
-    from dfuzzy.data.files import open_data as open_data
+    from dfuzzy.data.readers.files import open_data as open_data
     from dfuzzy.engine.clusters import connect as connect
     from dfuzzy.models.conditional import ConditionalCMeans as ConditionalCMeans
     from dfuzzy.models.fcm import FuzzyCMeans as FuzzyCMeans
@@ -42,7 +42,7 @@ ALGORITHMS = {algorithm: name for algorithm, (_, name) in _MODELS.items()}
 _HOMES = {name: f"models.{module}" for module, name in _MODELS.values()} | {
     "connect": "engine.clusters",
     "load": "models.saving",
-    "open_data": "data.files",
+    "open_data": "data.readers.files",
     "open_result": "models.results",
     "select": "analysis.selection",
     "validity": "analysis.indices",

@@ -7,8 +7,8 @@ import rasterio
 from affine import Affine
 
 from dfuzzy import FuzzyCMeans
-from dfuzzy.data import paths
 from dfuzzy.data.formats import pieces
+from dfuzzy.data.storage import paths
 from dfuzzy.models import streaming
 from tests import plain
 

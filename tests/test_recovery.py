@@ -13,7 +13,7 @@ from distributed import Client, LocalCluster
 
 import dfuzzy
 from dfuzzy import KMeans
-from dfuzzy.data.destination import Destination
+from dfuzzy.data.storage.destination import Destination
 from tests.conftest import LOOPBACK
 from tests.stores import after_passes, assert_same_fit, eventually, new_model, write_scene
 

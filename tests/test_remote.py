@@ -14,8 +14,8 @@ from click.testing import CliRunner
 
 import dfuzzy
 from dfuzzy.cli.main import commands
-from dfuzzy.data.destination import Destination
-from dfuzzy.data.redaction import redacted
+from dfuzzy.data.storage.destination import Destination
+from dfuzzy.data.storage.redaction import redacted
 from tests.stores import assert_same_fit, new_model, write_scene
 
 SECRET = "hunter2"

@@ -17,8 +17,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from dfuzzy import open_data
+from dfuzzy.data.dataframes.parts import FileTable
 from dfuzzy.data.formats import pieces
-from dfuzzy.data.parts import FileTable
 from tests.files import ROWS, TABLE, fit, size  # noqa: F401
 
 both_sizes = pytest.mark.usefixtures("size")

@@ -14,7 +14,7 @@ from sklearn.base import clone
 
 from dfuzzy.analysis.candidates import compare
 from dfuzzy.analysis.separation import CLEAR_GAP
-from dfuzzy.data.inputs import opened
+from dfuzzy.data.readers.inputs import opened
 from dfuzzy.models import checks
 from dfuzzy.models.base import Model
 from dfuzzy.models.fitting import draw_seed

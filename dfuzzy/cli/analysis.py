@@ -76,7 +76,7 @@ def select(
 ) -> None:
     """Compare numbers of clusters on DATA, and recommend one."""
     with reporting(quiet):
-        from dfuzzy.data.destination import Destination
+        from dfuzzy.data.storage.destination import Destination
         from dfuzzy.extras import require_extra
 
         # Refuse now, and not after the work.

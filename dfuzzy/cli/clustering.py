@@ -71,7 +71,7 @@ def fit(
     glob in quotes. RESULT ends in .zarr, .parquet, .csv, .tsv, .tif or .nc.
     """
     with reporting(quiet):
-        from dfuzzy.data.outputs import destination_for
+        from dfuzzy.data.writers.outputs import destination_for
         from dfuzzy.models.results import check_output, write_file
 
         roles, chooses = Roles.take(parameters), parameters["n_clusters"] == "auto"
@@ -154,7 +154,7 @@ def _reporter(path: str | None, X: Any, overwrite: bool, storage: Any) -> Callab
     if path is None:
         return lambda *outcome: None
     from dfuzzy.analysis.outcome import Outcome
-    from dfuzzy.data.paths import format_of
+    from dfuzzy.data.storage.paths import format_of
     from dfuzzy.models.results import open_result
     from dfuzzy.plot.page import report_destination
 

@@ -19,7 +19,7 @@ def demo(folder: Path, overwrite: bool) -> None:
         import xarray as xr
         from sklearn.datasets import load_sample_image
 
-        from dfuzzy.data.destination import Destination
+        from dfuzzy.data.storage.destination import Destination
         from dfuzzy.extras import require_extra
 
         require_extra("plot", "matplotlib", "PIL")

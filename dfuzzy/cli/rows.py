@@ -78,7 +78,7 @@ class Roles:
 
     def leave_out(self, model: Any, X: Any) -> None:
         """Turn `--exclude` into the model's features."""
-        from dfuzzy.data.excluding import features_without
+        from dfuzzy.data.readers.excluding import features_without
 
         if self.exclude:
             reserved = [name for name in (self.weights, self.context, *self._spreads) if name]

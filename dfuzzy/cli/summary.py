@@ -17,7 +17,7 @@ def print_result(
     model: Any, summary: Mapping[str, Any], path: str, as_json: bool, fitted: bool
 ) -> None:
     """What was written to `path`, for people or for scripts."""
-    from dfuzzy.data.paths import shown
+    from dfuzzy.data.storage.paths import shown
 
     counts = summary["sizes"], int(summary["rows"][0]), int(summary["skipped"])
     if not as_json:

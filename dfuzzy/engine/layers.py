@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from dfuzzy.data.store import ONE_PER_ROW, LayerWriter
+from dfuzzy.data.storage.store import ONE_PER_ROW, LayerWriter
 from dfuzzy.data.table import Place, Table
 from dfuzzy.engine.jobs import Job, Sums
 from dfuzzy.engine.rule import Rule

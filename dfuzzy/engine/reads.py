@@ -13,9 +13,9 @@ from dask.core import flatten
 from dask.task_spec import Task, TaskRef
 from dask.utils import ensure_dict, key_split
 
-from dfuzzy.data.redaction import redacting
-from dfuzzy.data.sources import anchor_folders
-from dfuzzy.data.stored import NamedChunks, UnreadableChunkError
+from dfuzzy.data.storage.chunks import NamedChunks, UnreadableChunkError
+from dfuzzy.data.storage.redaction import redacting
+from dfuzzy.data.storage.sources import anchor_folders
 from dfuzzy.data.table import Table
 
 

@@ -17,7 +17,7 @@ from sklearn.base import (
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
-from dfuzzy.data.inputs import read_table
+from dfuzzy.data.readers.inputs import read_table
 from dfuzzy.data.request import Request
 from dfuzzy.data.table import Schema, Table
 from dfuzzy.engine.jobs import Procedure

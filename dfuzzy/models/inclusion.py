@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from dfuzzy.data.spreads import read_with_spreads
+from dfuzzy.data.readers.spreads import read_with_spreads
 from dfuzzy.data.table import Table
 from dfuzzy.engine.jobs import Procedure, Sums
 from dfuzzy.engine.problem import Problem

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from dfuzzy.data.inputs import opened
-from dfuzzy.data.store import ONE_PER_ROW, PRECISIONS, ResultGroup, on_stored_chunks
+from dfuzzy.data.readers.inputs import opened
+from dfuzzy.data.storage.store import ONE_PER_ROW, PRECISIONS, ResultGroup, on_stored_chunks
 from dfuzzy.data.table import Table
 from dfuzzy.data.writers.layout import Layout, coordinates_of
 from dfuzzy.engine.jobs import Job, Sums
@@ -56,7 +56,7 @@ def write_file(
     The endings are .zarr (or none), .parquet, .csv, .tsv, .tif and .nc. The options are those of
     `Model.to_zarr`, and the summary is what `read_summary` gives.
     """
-    from dfuzzy.data import outputs
+    from dfuzzy.data.writers import outputs
 
     model._check_fitted()
     kind = outputs.output_format(path, memberships)
@@ -90,7 +90,7 @@ def check_output(
     **aligned: Any,
 ) -> None:
     """Refuse now, before a fit, what `write_file` would refuse after it."""
-    from dfuzzy.data import outputs
+    from dfuzzy.data.writers import outputs
 
     kind, X = outputs.output_format(path, memberships), opened(X)
     outputs.destination_for(path, X, overwrite, storage_options)
@@ -110,7 +110,7 @@ def write_result(
     aligned: Mapping[str, Any],
 ) -> dict[str, Any]:
     """What `Model.to_zarr` does. It returns the summary."""
-    from dfuzzy.data.outputs import destination_for
+    from dfuzzy.data.writers.outputs import destination_for
 
     X, names = opened(X), _layer_names(model, memberships, uncertainty)
     destination = destination_for(path, X, overwrite, storage_options)
@@ -143,7 +143,7 @@ def open_result(
     path: str | os.PathLike[str], storage_options: Mapping[str, Any] | None = None
 ) -> "xarray.Dataset":
     """A zarr, Parquet, GeoTIFF or NetCDF result as a lazy Dataset, in the input's shape."""
-    from dfuzzy.data.outputs import open_layers
+    from dfuzzy.data.writers.outputs import open_layers
 
     attributes = _result_attributes(path, storage_options)
     result: xarray.Dataset = open_layers(path, storage_options)
@@ -153,7 +153,7 @@ def open_result(
 
 
 def _result_attributes(path: Any, storage_options: Mapping[str, Any] | None) -> dict[str, Any]:
-    from dfuzzy.data.outputs import read_attributes
+    from dfuzzy.data.writers.outputs import read_attributes
 
     attributes = read_attributes(path, storage_options)
     if SUMMARY_ATTRIBUTE not in attributes:

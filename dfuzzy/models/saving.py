@@ -10,7 +10,7 @@ import numpy as np
 
 import dfuzzy
 from dfuzzy.data.frames import CLUSTER
-from dfuzzy.data.store import ResultGroup
+from dfuzzy.data.storage.store import ResultGroup
 from dfuzzy.data.table import Schema
 from dfuzzy.engine.scaling import Scaling
 
@@ -112,7 +112,7 @@ def save_model(
     storage_options: Mapping[str, Any] | None,
 ) -> None:
     """Write a zarr group with the model alone."""
-    from dfuzzy.data.destination import Destination
+    from dfuzzy.data.storage.destination import Destination
 
     destination = Destination(path, overwrite, storage_options)
     with destination.staged() as url:
@@ -125,7 +125,7 @@ def load(
     path: str | os.PathLike[str], *, storage_options: Mapping[str, Any] | None = None
 ) -> "Model":
     """Open a saved model, or the model in a result. No stored code is run."""
-    from dfuzzy.data.outputs import read_attributes
+    from dfuzzy.data.writers.outputs import read_attributes
 
     attributes = read_attributes(path, storage_options)
     if MODEL_ATTRIBUTE not in attributes:

@@ -14,14 +14,15 @@ from typing import Any
 import dask
 import pandas as pd
 
-from dfuzzy.data import cells, paths
+from dfuzzy.data.dataframes import cells
+from dfuzzy.data.dataframes.parts import SAMPLE_ROWS, FileTable
 from dfuzzy.data.formats import pieces
 from dfuzzy.data.formats.dialect import Dialect, find_dialect
 from dfuzzy.data.formats.pieces import Piece
-from dfuzzy.data.parts import SAMPLE_ROWS, FileTable
-from dfuzzy.data.paths import File
-from dfuzzy.data.redaction import redacting
 from dfuzzy.data.request import listing
+from dfuzzy.data.storage import paths
+from dfuzzy.data.storage.paths import File
+from dfuzzy.data.storage.redaction import redacting
 
 _HEAD_BYTES = 4 * 2**20
 _GZIP_RATIO = 4  # as is usual for numbers

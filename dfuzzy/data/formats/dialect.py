@@ -8,8 +8,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from dfuzzy.data.cells import GAPS, NUMBER
-from dfuzzy.data.paths import ending
+from dfuzzy.data.dataframes.cells import GAPS, NUMBER
+from dfuzzy.data.storage.paths import ending
 
 LONGEST_ROW = 64 * 2**20
 _ROWS_TO_JUDGE = 200

@@ -14,7 +14,7 @@ from xarray.backends import BackendArray
 from xarray.core import indexing
 
 from dfuzzy.data.frames import BAND_NUMBER
-from dfuzzy.data.paths import File
+from dfuzzy.data.storage.paths import File
 
 CACHE_BYTES = 128 * 2**20  # GDAL would take a twentieth of the machine's memory
 

@@ -5,7 +5,7 @@ import xarray as xr
 from PIL import Image, ImageOps
 
 from dfuzzy.data.frames import BAND_NUMBER
-from dfuzzy.data.paths import File
+from dfuzzy.data.storage.paths import File
 from dfuzzy.extras import require_extra
 
 _BANDS = {1: ["grey"], 3: ["red", "green", "blue"]}

@@ -5,7 +5,7 @@ from typing import Any
 
 import xarray as xr
 
-from dfuzzy.data.paths import File
+from dfuzzy.data.storage.paths import File
 
 
 def open_netcdf(files: Sequence[File], **options: Any) -> xr.Dataset:

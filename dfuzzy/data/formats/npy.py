@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from dfuzzy.data import paths
-from dfuzzy.data.paths import File
+from dfuzzy.data.storage import paths
+from dfuzzy.data.storage.paths import File
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.dataset as ds
 
-from dfuzzy.data import cells, paths
-from dfuzzy.data.parts import SAMPLE_ROWS, FileTable
-from dfuzzy.data.paths import File
-from dfuzzy.data.redaction import redacting
+from dfuzzy.data.dataframes import cells
+from dfuzzy.data.dataframes.parts import SAMPLE_ROWS, FileTable
 from dfuzzy.data.request import listing
+from dfuzzy.data.storage import paths
+from dfuzzy.data.storage.paths import File
+from dfuzzy.data.storage.redaction import redacting
 
 
 def open_parquet(files: Sequence[File]) -> pd.DataFrame | FileTable:

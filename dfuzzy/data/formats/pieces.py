@@ -8,9 +8,9 @@ from typing import Any
 
 import pandas as pd
 
-from dfuzzy.data.cells import GAPS
+from dfuzzy.data.dataframes.cells import GAPS
 from dfuzzy.data.formats.dialect import LONGEST_ROW, Dialect, Record, records
-from dfuzzy.data.paths import File
+from dfuzzy.data.storage.paths import File
 
 PIECE_BYTES = 16 * 2**20
 _QUOTED = rb'"(?:[^"]++|"")*+"'

@@ -1,1 +1,1 @@
-"""Results as single files. One process writes them, a block of rows at a time."""
+"""Results in the format that a path names. One process writes a single file, block by block."""

@@ -11,8 +11,8 @@ import xarray as xr
 from dfuzzy.data import grid
 from dfuzzy.data.formats.geotiff import CACHE_BYTES, open_geotiff, opened_raster
 from dfuzzy.data.frames import BAND_NUMBER, CLUSTER
-from dfuzzy.data.paths import File
-from dfuzzy.data.store import ONE_PER_ROW, PACKED_MISSING, PACKED_ONE
+from dfuzzy.data.storage.paths import File
+from dfuzzy.data.storage.store import ONE_PER_ROW, PACKED_MISSING, PACKED_ONE
 from dfuzzy.data.writers.georeferencing import as_raster
 from dfuzzy.data.writers.layout import Layers, Layout, Region, Writer, packed
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from dfuzzy.data.frames import free_names
 from dfuzzy.data.grid import Grid
-from dfuzzy.data.store import ONE_PER_ROW, PACKED_ONE
+from dfuzzy.data.storage.store import ONE_PER_ROW, PACKED_ONE
 from dfuzzy.data.table import Table
 
 Region = tuple[slice, ...]

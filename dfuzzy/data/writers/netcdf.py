@@ -9,8 +9,8 @@ import numpy as np
 from dfuzzy.data import grid
 from dfuzzy.data.formats.netcdf import open_netcdf
 from dfuzzy.data.frames import CLUSTER
-from dfuzzy.data.paths import File
-from dfuzzy.data.store import MEANINGS, ONE_PER_ROW, PACKED_MISSING, PACKED_ONE
+from dfuzzy.data.storage.paths import File
+from dfuzzy.data.storage.store import MEANINGS, ONE_PER_ROW, PACKED_MISSING, PACKED_ONE
 from dfuzzy.data.writers.layout import Layers, Layout, Region, Writer, coordinates_of, packed
 
 _EPOCH = "microseconds since 1970-01-01"

@@ -11,11 +11,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from dfuzzy.data import cells
+from dfuzzy.data.dataframes import cells
 from dfuzzy.data.formats.parquet import gapless_columns, to_pandas
 from dfuzzy.data.frames import CLUSTER
-from dfuzzy.data.paths import File
-from dfuzzy.data.store import ONE_PER_ROW
+from dfuzzy.data.storage.paths import File
+from dfuzzy.data.storage.store import ONE_PER_ROW
 from dfuzzy.data.writers.layout import Layers, Layout, Region, Writer, line_names
 from dfuzzy.data.writers.tables import Rows
 

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dfuzzy.data.cells import is_number_type
+from dfuzzy.data.dataframes.cells import is_number_type
+from dfuzzy.data.dataframes.row_frames import RowFrame
 from dfuzzy.data.frames import LabelledFrame
-from dfuzzy.data.paths import ending
-from dfuzzy.data.row_frames import RowFrame
+from dfuzzy.data.storage.paths import ending
 from dfuzzy.data.writers.layout import Layers, Layout, Region, Writer, coordinates_of
 
 _FORMULA = re.compile(r"\s*[-+=@]|[\t\r]")

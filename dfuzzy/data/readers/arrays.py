@@ -10,7 +10,7 @@ from sklearn.utils import check_array
 from dfuzzy.data.assembly import Piece, assemble, declared_nodata, take_features
 from dfuzzy.data.frames import Frame
 from dfuzzy.data.request import Request, as_list, listing, locate
-from dfuzzy.data.stored import lazy_blocks
+from dfuzzy.data.storage.chunks import lazy_blocks
 from dfuzzy.data.table import Schema, Table
 
 

@@ -19,6 +19,15 @@ def redacted(text: object) -> str:
     return _QUERY.sub("?***", _USER.sub("***@", str(text)))
 
 
+def bare_url(url: str) -> str:
+    """A URL with nothing in the place of what `redacted` hides.
+
+    >>> bare_url("https://token@host/a.csv?sig=secret")
+    'https://host/a.csv'
+    """
+    return _QUERY.sub("", _USER.sub("", url))
+
+
 @contextlib.contextmanager
 def redacting() -> Iterator[None]:
     """Replace an error that would show a credential, itself or through its causes."""

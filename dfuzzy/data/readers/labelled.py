@@ -10,10 +10,10 @@ import numpy as np
 import xarray as xr
 
 from dfuzzy.data.assembly import Piece, assemble, declared_nodata, take_features
-from dfuzzy.data.bands import by_number, matching_bands
 from dfuzzy.data.frames import BAND_NUMBER, CLUSTER, LabelledFrame
+from dfuzzy.data.readers.bands import by_number, matching_bands
 from dfuzzy.data.request import Request, as_list, listing, locate
-from dfuzzy.data.stored import lazy_blocks
+from dfuzzy.data.storage.chunks import lazy_blocks
 from dfuzzy.data.table import Schema, Table
 
 _USUAL_FEATURE_DIMS = {"band", "channel", "feature", "variable", "wavelength"}

@@ -10,7 +10,7 @@ import dask
 import numpy as np
 import pandas as pd
 
-from dfuzzy.data.cells import is_text_type
+from dfuzzy.data.dataframes.cells import is_text_type
 
 SAMPLE_ROWS = 1000
 

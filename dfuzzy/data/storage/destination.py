@@ -11,8 +11,8 @@ from typing import IO, Any
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
-from dfuzzy.data.redaction import redacting
-from dfuzzy.data.sources import stores_in
+from dfuzzy.data.storage.redaction import redacting
+from dfuzzy.data.storage.sources import stores_in
 
 _ZARR_ROOTS = ("zarr.json", ".zgroup", ".zarray")
 _UNFINISHED = ".dfuzzy-unfinished"

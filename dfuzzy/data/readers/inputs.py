@@ -5,7 +5,7 @@ import sys
 from dataclasses import replace
 from typing import Any
 
-from dfuzzy.data.arrays import read_array, read_npy_file, read_zarr_array
+from dfuzzy.data.readers.arrays import read_array, read_npy_file, read_zarr_array
 from dfuzzy.data.request import Derived, Request
 from dfuzzy.data.table import Table
 
@@ -19,13 +19,13 @@ def is_a(value: Any, module: str, *names: str) -> bool:
 def is_tabular(X: Any) -> bool:
     """Whether X is a table with named columns."""
     frames = (("pandas", "DataFrame"), ("dask.dataframe", "DataFrame"))
-    return any(is_a(X, *kind) for kind in (*frames, ("dfuzzy.data.parts", "FileTable")))
+    return any(is_a(X, *kind) for kind in (*frames, ("dfuzzy.data.dataframes.parts", "FileTable")))
 
 
 def opened(X: Any) -> Any:
     """The contents of a path or URL, lazily; anything else as it is."""
     if isinstance(X, str | os.PathLike) or is_a(X, "zarr", "Group"):
-        from dfuzzy.data.files import open_data
+        from dfuzzy.data.readers.files import open_data
 
         return open_data(X)
     return X
@@ -44,11 +44,11 @@ def read_table(X: Any, request: Request) -> Table:
 
 def _read(X: Any, request: Request) -> Table:
     if is_a(X, "xarray", "DataArray", "Dataset"):
-        from dfuzzy.data.labelled import read_labelled
+        from dfuzzy.data.readers.labelled import read_labelled
 
         return read_labelled(X, request)
     if is_tabular(X):
-        from dfuzzy.data.tabular import read_tabular
+        from dfuzzy.data.dataframes.tabular import read_tabular
 
         return read_tabular(X, request)
     if is_a(X, "dfuzzy.data.formats.npy", "NpyFile"):

@@ -11,7 +11,7 @@ import numpy as np
 
 from dfuzzy.data import grid
 from dfuzzy.data.frames import CLUSTER, Frame
-from dfuzzy.data.redaction import redacting
+from dfuzzy.data.storage.redaction import redacting
 from dfuzzy.data.table import Table
 
 ONE_PER_ROW = ("label", "uncertainty")

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from dfuzzy.data.assembly import take_features
-from dfuzzy.data.inputs import is_a, is_tabular, opened, read_table
+from dfuzzy.data.readers.inputs import is_a, is_tabular, opened, read_table
 from dfuzzy.data.request import Request, as_list, locate
 from dfuzzy.data.table import Table
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from dfuzzy.data.inputs import is_a, is_tabular, opened, read_table
+from dfuzzy.data.readers.inputs import is_a, is_tabular, opened, read_table
 from dfuzzy.data.request import Request, as_list, locate
 
 
@@ -13,15 +13,15 @@ def features_without(X: Any, excluded: Sequence[Any], request: Request) -> list[
     given = None if request.features is None else as_list(request.features)
     names: list[Any]
     if is_tabular(X):
-        from dfuzzy.data.parts import meta_of
-        from dfuzzy.data.tabular import as_rows, locate_columns, number_columns
+        from dfuzzy.data.dataframes.parts import meta_of
+        from dfuzzy.data.dataframes.tabular import as_rows, locate_columns, number_columns
 
         meta = meta_of(rows := as_rows(X))
         used = locate_columns(given, meta) if given else number_columns(rows, request.not_features)
         names, unwanted = [str(name) for name in meta.columns], locate_columns(excluded, meta)
     else:
         if is_a(X, "xarray", "DataArray", "Dataset"):
-            from dfuzzy.data.labelled import choices
+            from dfuzzy.data.readers.labelled import choices
 
             names = choices(X, request, [*excluded, *(given or ())])
         else:

@@ -7,13 +7,13 @@ import tempfile
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from dfuzzy.data import store
-from dfuzzy.data.cells import NOTES
-from dfuzzy.data.destination import Destination
-from dfuzzy.data.files import stored_format
-from dfuzzy.data.inputs import is_a
-from dfuzzy.data.paths import File, Options, ending, expand, format_of, shown
-from dfuzzy.data.redaction import redacting
+from dfuzzy.data.dataframes.cells import NOTES
+from dfuzzy.data.readers.files import stored_format
+from dfuzzy.data.readers.inputs import is_a
+from dfuzzy.data.storage import store
+from dfuzzy.data.storage.destination import Destination
+from dfuzzy.data.storage.paths import File, Options, ending, expand, format_of, shown
+from dfuzzy.data.storage.redaction import redacting
 from dfuzzy.data.table import Table
 from dfuzzy.data.writers.layout import Layout, Writer
 from dfuzzy.extras import require_extra
@@ -61,7 +61,9 @@ def destination_for(path: Any, X: Any, overwrite: bool, storage_options: Options
             *X.encoding.get("sources", []),
             *(e["source"] for e in encodings if "source" in e),
         ]
-    elif is_a(X, "dfuzzy.data.parts", "FileTable") or is_a(X, "dfuzzy.data.formats.npy", "NpyFile"):
+    elif is_a(X, "dfuzzy.data.dataframes.parts", "FileTable") or is_a(
+        X, "dfuzzy.data.formats.npy", "NpyFile"
+    ):
         sources, X = X.sources, None
     else:
         sources = []

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dfuzzy.data import cells
 from dfuzzy.data.assembly import Piece, assemble
-from dfuzzy.data.parts import DaskParts, Parts, meta_of, sample_of
+from dfuzzy.data.dataframes import cells
+from dfuzzy.data.dataframes.parts import DaskParts, Parts, meta_of, sample_of
+from dfuzzy.data.dataframes.row_frames import RowFrame
 from dfuzzy.data.request import Request, as_list, listing, locate
-from dfuzzy.data.row_frames import RowFrame
 from dfuzzy.data.table import Schema, Table
 
 

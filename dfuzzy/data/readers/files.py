@@ -3,7 +3,7 @@
 import os
 from typing import Any
 
-from dfuzzy.data.paths import (
+from dfuzzy.data.storage.paths import (
     FORMATS,
     File,
     Options,
@@ -13,7 +13,7 @@ from dfuzzy.data.paths import (
     natural_order,
     shown,
 )
-from dfuzzy.data.redaction import redacting
+from dfuzzy.data.storage.redaction import redacting
 from dfuzzy.extras import require_extra
 
 

@@ -10,9 +10,9 @@ import dask
 import numpy as np
 import pandas as pd
 
-from dfuzzy.data import cells
+from dfuzzy.data.dataframes import cells
+from dfuzzy.data.dataframes.parts import DaskParts, Parts, meta_of, sample_of
 from dfuzzy.data.frames import CLUSTER, Frame, free_names
-from dfuzzy.data.parts import DaskParts, Parts, meta_of, sample_of
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -15,6 +15,8 @@ from typing import Any
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
+from dfuzzy.data.storage.redaction import bare_url
+
 Options = Mapping[str, Any] | None
 
 SMALL_BYTES = 32 * 2**20  # less is read into memory at once, and needs no scheduler
@@ -26,7 +28,6 @@ FORMATS = {
     "geotiff": (".tif", ".tiff"),
     "image": (".png", ".jpg", ".jpeg"),
 }
-_URL_SECRETS = re.compile(r"(?<=://)[^/@]*:[^/@]*@|(?<=[^/])\?[^/]*=.*")
 
 
 def is_remote(path: Any) -> bool:
@@ -35,8 +36,8 @@ def is_remote(path: Any) -> bool:
 
 
 def shown(path: Any) -> str:
-    """A path for messages: a URL loses its password and its query."""
-    return _URL_SECRETS.sub("", str(path)) if is_remote(path) else str(os.fspath(path))
+    """A path for messages: a URL loses its user, its password and its query."""
+    return bare_url(str(path)) if is_remote(path) else str(os.fspath(path))
 
 
 def ending(path: Any) -> tuple[str, bool]:

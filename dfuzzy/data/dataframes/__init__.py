@@ -1,0 +1,1 @@
+"""Rows with named columns, of numbers or text, from pandas, Dask or a file."""

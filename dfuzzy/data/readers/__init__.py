@@ -1,0 +1,1 @@
+"""From each kind of input to a `Table`."""

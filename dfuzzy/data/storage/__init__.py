@@ -1,0 +1,1 @@
+"""Where data lies: paths and URLs, zarr stores, and putting results safely in place."""
