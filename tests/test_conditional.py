@@ -110,3 +110,11 @@ def test_fuzzy_sets_keep_their_inputs_kind(kind):
         assert_allclose(context, expected)
     with pytest.raises(ValueError, match="must ascend"):
         contexts.triangular(x, 2, 1, 3)
+
+
+def test_a_faint_context_is_a_context_like_any_other(iris):
+    X = iris.astype("f")
+    model = ConditionalCMeans(3, random_state=0).fit(X, context=np.full(150, 1e-25))
+    assert_allclose(model.cluster_centers_, FuzzyCMeans(3).fit(X).cluster_centers_, atol=1e-3)
+    with pytest.raises(ValueError, match="check that its fuzzy set lies on the data"):
+        model.fit(iris, context=contexts.gaussian(iris[:, 0], 45, 1))

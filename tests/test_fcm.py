@@ -121,3 +121,8 @@ def test_schwaemmle_and_jensens_m():
 def test_bad_parameters_are_named(iris, parameters, message):
     with pytest.raises(ValueError, match=message):
         FuzzyCMeans(3).set_params(**parameters).fit(iris)
+
+
+def test_too_few_rows_are_blamed_on_the_gaps_that_took_them():
+    with pytest.raises(ValueError, match=r"3 rows were skipped for their gaps.*partial"):
+        FuzzyCMeans(2).fit([[1, np.nan], [2, np.nan], [9, 5], [8, np.nan]])

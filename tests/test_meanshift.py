@@ -143,3 +143,14 @@ def test_memberships_agree_with_labels(iris):
     shares = model.predict_proba(iris)
     assert_allclose(shares, plain.memberships(plain.squared(iris, model.cluster_centers_), 2))
     assert_array_equal(shares.argmax(axis=1), model.labels_)
+
+
+@pytest.mark.parametrize(("n_features", "n_blobs"), [(3, 100), (30, 80), (10, 200)])
+def test_the_default_bandwidth_parts_many_blobs(n_features, n_blobs):
+    X, _ = make_blobs(20_000, n_features, centers=n_blobs, center_box=(-100, 100), random_state=1)
+    assert len(MeanShift(random_state=0).fit(X).cluster_centers_) == n_blobs
+
+
+def test_weights_count_as_rows_towards_the_least_weight():
+    model = MeanShift(bandwidth=5).fit([[0], [1], [2], [50]], sample_weight=[4000] * 3 + [200])
+    assert_allclose(model.cluster_centers_, [[1], [50]])

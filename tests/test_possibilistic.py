@@ -104,3 +104,8 @@ def test_the_default_start_spends_no_centre_on_outliers_but_keeps_a_small_cluste
     assert plain.worst_miss(model.cluster_centers_, truth) < 0.5  # within the clusters
     X, truth = np.r_[X[:900], X[:40] + 30], np.r_[truth, [[30, 30]]]
     assert plain.worst_miss(PossibilisticCMeans(4).fit(X).cluster_centers_, truth) < 0.3
+
+
+def test_each_given_eta_stays_with_its_cluster(iris):
+    model = PossibilisticFuzzyCMeans(3, eta=[0.1, 1, 5], random_state=0).fit(iris)
+    assert_array_equal(model.eta_, [0.1, 1, 5])

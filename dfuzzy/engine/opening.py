@@ -13,6 +13,7 @@ from dfuzzy.kernels import rules, sums, survey
 from dfuzzy.kernels.sweep import Block, Preparation, Sweep
 
 _EXTREME = "extreme:"
+_FAINTEST = 1e-30  # context; the powers of less would underflow
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Survey:
     mean: np.ndarray
     variance: np.ndarray
     reach: np.ndarray  # (2, features): the lowest and highest values
+    length: np.ndarray  # of each feature, as a vector of all usable rows, whatever their weight
     samples: dict[str | None, Sample]  # by context
 
 
@@ -40,6 +42,7 @@ class _Moments(Job):
             "moments": np.zeros((3, n_features)),
             "reach": np.full((2, n_features), -np.inf),
             "rows": np.zeros((2, n_features), np.intp),
+            "squares": sums.dots(sweep, sweep.values, sweep.values),
             "count": sums.totals(sweep, sweep.valid),
             "observed": sums.totals(sweep, observed),
             "weight": sums.totals(sweep, sweep.weights),
@@ -105,8 +108,11 @@ def open_table(
     samples = {draw.context: draw.sample(rows) for draw, rows in zip(draws, drawn, strict=True)}
     extremes = {k.removeprefix(_EXTREME): x for k, x in found.items() if k.startswith(_EXTREME)}
     for context, sample in samples.items():
-        if not len(sample):
-            raise ValueError("the context is zero on every usable row; some must be positive")
+        if context and sample.block.columns[context].max(initial=0) < _FAINTEST:
+            raise ValueError(
+                f"the context is zero on every usable row, or below {_FAINTEST:g}; check that its "
+                "fuzzy set lies on the data, and in the same units"
+            )
         if not sample.is_complete:  # a small, distant group nearly always holds an extreme
             samples[context] = sample.overlaid(Sample.of(extremes))
     mass, mean, squares = found["moments"]
@@ -118,6 +124,7 @@ def open_table(
         mean,
         np.maximum(squares / mass, 0),
         np.array([-found["reach"][1], found["reach"][0]]),
+        np.sqrt(found["squares"]),
         samples,
     )
 
@@ -134,7 +141,7 @@ def _validate(table: Table, found: Sums, n_samples: int) -> None:
     if not (mass := found["moments"][0]).all():
         raise ValueError(f"the feature {labels[mass.argmin()]!r} has no values; leave it out")
     span = found["reach"].sum(axis=0).max()
-    if not np.isfinite(found["moments"]).all() or 0 < span < 1e-140:
+    if not np.isfinite(found["moments"] + found["squares"]).all() or 0 < span < 1e-140:
         raise ValueError(
             f"X spans {span:.3g}, whose square does not fit float64; express it in other units"
         )

@@ -16,6 +16,7 @@ from dfuzzy.engine.solver import Solution, Stopping, as_point, iterate
 from dfuzzy.engine.steppers import Anderson, Corrected, Point, Stepper
 from dfuzzy.kernels.sweep import Preparation
 
+GROSS = 100  # a gross outlier has this many times the squared distance of nine rows in ten
 _FAR_ROWS = 2048
 _REHEARSAL_STEPS = 300
 _ROUGH = 2e-2  # a tolerance that tells local minima apart
@@ -49,7 +50,7 @@ class Problem:
         self.scale = float(np.sqrt(self.variance.mean())) or 1.0
         self.sample = Rehearsal(survey.samples[context], preparation, context)
         self.is_small = self.sample.sample.is_complete  # the sample is all of the data
-        self.n_rows = survey.n_samples
+        self.n_rows, self._n_skipped = survey.n_samples, survey.n_skipped
         # The user's own start may be better than the samples, whose noise could swap its clusters.
         self.start_is_given = False
         self._precision = float(np.finfo(preparation.dtype).eps)
@@ -92,23 +93,41 @@ class Problem:
             (drawn,) = yield [draw]
             far = Rehearsal(draw.sample(drawn), self.sample.preparation, self.context)
             if not len(far.sample) or len(centers) <= n_found:
-                raise ValueError(
-                    f"n_clusters={self.n_clusters} needs as many distinct rows of positive "
-                    f"weight, but there are {len(centers)} (n_samples={self.n_rows}); "
-                    "ask for fewer clusters"
-                )
+                raise ValueError(self._too_few_rows(len(centers)))
             self._absorb(far, centers, 0.0)
             n_found = len(centers)
 
+    def _too_few_rows(self, n_distinct: int) -> str:
+        remedy = "ask for fewer clusters"
+        if self._n_skipped:
+            remedy = (
+                f"{self._n_skipped:,} rows were skipped for their gaps, so leave out the features "
+                f'that have most gaps, use missing="partial", or {remedy}'
+            )
+        return (
+            f"n_clusters={self.n_clusters} needs as many distinct rows of positive weight, but "
+            f"there are {n_distinct} (n_samples={self.n_rows}); {remedy}"
+        )
+
     def trimmed_seeds(self) -> list[np.ndarray]:
-        """Seeds that ignore the outermost tenth of the data, for models that resist outliers."""
+        """For models that resist outliers: seeds that ignore the outermost tenth of the data, and
+        seeds that ignore only the gross outliers, if there are any."""
         points, weights = self.seeder.points, self.seeder.weights
         middle = np.quantile(points, 0.5, axis=0, weights=weights, method="inverted_cdf")
         distance = ((points - middle) ** 2).sum(axis=1)
-        inner = distance <= np.quantile(distance, 0.9, weights=weights, method="inverted_cdf")
-        seeder, rng = Seeder(points[inner], weights[inner], self.n_clusters), self.rng(0, 1)
-        centers = seeder.plus_plus(rng)
-        return seeder.search(centers, rng)[:1] if len(centers) == self.n_clusters else []
+        edge = np.quantile(distance, 0.9, weights=weights, method="inverted_cdf")
+        found = []
+        for inner in (distance <= edge, distance <= GROSS * edge):
+            if not inner.all():
+                seeder, rng = Seeder(points[inner], weights[inner], self.n_clusters), self.rng(0, 1)
+                if len(centers := seeder.plus_plus(rng)) == self.n_clusters:
+                    found.append(seeder.search(centers, rng)[0])
+        return found
+
+    def measure_scale(self, rows: Rehearsal) -> None:
+        """Take the scale, by which tolerances go, from these rows instead of from all."""
+        offsets = rows.points - np.average(rows.points, axis=0, weights=rows.weights)
+        self.scale = float(np.sqrt(np.average(offsets**2, 0, rows.weights).mean())) or self.scale
 
     def best_start(self, rule: Rule, starts: list[np.ndarray]) -> np.ndarray:
         """The start that leads to the lowest objective under `rule`, advanced on the way."""
@@ -158,7 +177,7 @@ class Problem:
     def _scout(self, rule: Rule, state: np.ndarray) -> Procedure[np.ndarray | Point]:
         """The first pass's point; or a better start, if the rows served worst call for one."""
         cost, weights = self.core.nearest(state)[1], self.core.weights
-        limit = float(np.quantile(cost, 0.995, weights=weights, method="inverted_cdf"))
+        limit = self.core.quantile(cost, 0.995)
         draw = self._far_draw(state, limit)
         sums, drawn = yield [Iteration(rule, state), draw]
         far = Rehearsal(draw.sample(drawn), self.sample.preparation, self.context)

@@ -92,6 +92,10 @@ class Rehearsal:
         (found,) = self.run([_Nearest(centers)])
         return found["labels"], found["cost"]
 
+    def quantile(self, values: np.ndarray, level: float) -> float:
+        """A weighted quantile of one value for each row."""
+        return float(np.quantile(values, level, weights=self.weights, method="inverted_cdf"))
+
     def refill(self, state: np.ndarray, empty: np.ndarray) -> np.ndarray | None:
         """Move empty clusters to the rows that are served worst; None if all are served exactly."""
         width = self.points.shape[1]

@@ -182,7 +182,12 @@ class Model(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, Bas
         checks.count("max_iter", self.max_iter)
         checks.at_least("tol", self.tol, 0)
         checks.one_of("scale", self.scale, SCALINGS)
-        checks.one_of("missing", self.missing, ("skip", "partial")[: 1 + self._takes_gaps()])
+        checks.one_of("missing", self.missing, ("skip", "partial"))
+        if self.missing == "partial" and not self._takes_gaps():
+            raise ValueError(
+                f'{type(self).__name__} has no distance for rows with gaps; use missing="skip", '
+                "or FuzzyCMeans"
+            )
         checks.require("nodata", self.nodata, isinstance(self.nodata, Real | None), "a number")
 
     def _takes_gaps(self) -> bool:
@@ -196,6 +201,10 @@ class Model(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, Bas
     def _keeps_order(self) -> bool:
         """Whether the clusters stay in the order that the user gave."""
         return False
+
+    def _sorts_result(self) -> bool:
+        """Whether the fitted clusters are put in the standard order."""
+        return not self._keeps_order()
 
     def _start_columns(self, table: Table) -> Mapping[str, Any]:
         """Per-row inputs that only the start of a fit needs."""

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from dfuzzy.engine.problem import Problem
+from dfuzzy.engine.problem import GROSS, Problem
 from dfuzzy.engine.rule import Rule
 from dfuzzy.engine.seeding import squared_gaps
 
@@ -22,10 +22,16 @@ def _mutual_gaps(centers: np.ndarray) -> np.ndarray:
 def merged_pairs(problem: Problem, centers: np.ndarray) -> list[tuple[int, int]]:
     """Pairs of clusters whose centres are within a few percent of their own radius."""
     (labels, cost), weights = problem.core.nearest(centers), problem.core.weights
-    mass, scatter = (np.bincount(labels, x, len(centers)) for x in (weights, weights * cost))
+    mass = np.bincount(labels, weights, len(centers))
     close = _mutual_gaps(centers) * (mass[:, None] + mass + 1e-300)
-    pairs = np.argwhere(close <= _MERGED**2 * (scatter[:, None] + scatter))
-    return [(int(i), int(j)) for i, j in pairs if i < j]
+
+    def within(cost: np.ndarray) -> list[tuple[int, int]]:
+        scatter = np.bincount(labels, weights * cost, len(centers))
+        pairs = np.argwhere(close <= _MERGED**2 * (scatter[:, None] + scatter))
+        return [(int(i), int(j)) for i, j in pairs if i < j]
+
+    # The second look keeps a gross outlier from passing for its cluster's radius.
+    return within(cost) and within(np.minimum(cost, GROSS * problem.core.quantile(cost, 0.9)))
 
 
 def collapse_steepness(problem: Problem) -> float:

@@ -135,13 +135,19 @@ def _prepare(models: Sequence["Model"], table: Table, survey: Survey) -> Prepara
     wide = scaling.widened(table.width)
     reach = np.abs(wide.to_scaled(survey.reach)).max()
     spread = (np.sqrt(survey.variance) / wide.divisor).max()
-    preparation = lead._preparation(table, reach, spread, survey.weight / survey.n_samples)
+    # What weights and contexts leave out is computed too, so it must not overflow or vanish.
+    unweighted = max((survey.length / wide.divisor).max() / 1e5, 1)
+    contexts = (
+        float(s.block.columns[name].max()) ** 3 for name, s in survey.samples.items() if name
+    )
+    sizes = reach, spread, survey.weight / survey.n_samples, unweighted, *contexts
+    preparation = lead._preparation(table, *sizes)
     return replace(preparation, has_gaps=survey.has_gaps)
 
 
 def _adopt(model: "Model", solution: Solution, problem: Problem, survey: Survey) -> None:
     model._adopt(solution, problem)
-    if not model._keeps_order():
+    if model._sorts_result():
         model._reorder(standard_order(solution.state[:, : model.n_features_in_]))
     model.history_ = np.array(solution.history)
     model.n_iter_, model.converged_ = len(solution.history), bool(solution.converged)

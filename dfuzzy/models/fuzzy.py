@@ -33,11 +33,11 @@ class FuzzyModel(PrototypeModel):
         return m, centers if is_crisp and self.accelerate else seeds
 
     def _fcm_start(
-        self, problem: Problem, centers: np.ndarray, m: float, scout: bool
+        self, problem: Problem, centers: np.ndarray, rule: Rule, scout: bool
     ) -> Procedure[np.ndarray]:
         """The centres of a converged FCM fit, whose iterations `max_iter` does not count."""
         effort = Effort(max(self.max_iter, 1000), self.tol or 1e-10, self.accelerate)
-        solution = yield from problem.solve(Rule(m=m), centers, effort, scout)
+        solution = yield from problem.solve(rule, centers, effort, scout)
         return solution.state
 
     def _robust_start(self, problem: Problem, rule: Rule, centers: np.ndarray) -> np.ndarray:

@@ -152,7 +152,7 @@ class GustafsonKessel(FuzzyModel):
         if self.accelerate:
             centers = problem.rehearse(Rule(m=m), centers).state
         else:
-            centers = yield from self._fcm_start(problem, centers, m, scout=False)
+            centers = yield from self._fcm_start(problem, centers, Rule(m=m), scout=False)
         starts = [_pack(centers, problem.scale**2 * np.eye(n_features))]
         if self._scouts:
             starts += self._whitened_starts(problem, variance)

@@ -19,8 +19,7 @@ from dfuzzy.kernels.sweep import Sweep
 from dfuzzy.models import checks
 from dfuzzy.models.fuzzy import FuzzyModel
 from dfuzzy.models.ordering import standard_order
-
-_OUTLYING = 10  # times the median row's cost
+from dfuzzy.models.outliers import better_seeds, fence_off
 
 
 @inlined
@@ -124,24 +123,14 @@ class TypicalityRule(Rule):
 class _MeanCosts(Job):
     """The sums behind each FCM cluster's mean squared distance."""
 
-    m: float
+    rule: Rule
     centers: np.ndarray
 
     def bind(self, sweep: Sweep) -> Sums:
         cost = costs.squared_distances(sweep, self.centers)
-        pull, _ = rules.fuzzy_pull(sweep, cost, self.m, sweep.weights, keep_cost=True)
+        weights = self.rule.weights(sweep)
+        pull, _ = rules.fuzzy_pull(sweep, cost, self.rule.m, weights, keep_cost=True)
         return {"cost": sums.dots(sweep, pull, cost), "mass": sums.totals(sweep, pull)}
-
-
-def _without_outliers(problem: Problem, centers: np.ndarray) -> np.ndarray | None:
-    """Other seeds, if these spend a centre on scattered rows, which it would then call typical."""
-    cost, weights = problem.core.nearest(centers)[1], problem.core.weights
-    cap = _OUTLYING * np.quantile(cost, 0.5, weights=weights, method="inverted_cdf")
-    for seeds in problem.trimmed_seeds():
-        other = problem.core.nearest(seeds)[1]
-        if weights @ np.minimum(other, cap) < 0.8 * weights @ np.minimum(cost, cap):
-            return seeds
-    return None
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -165,15 +154,15 @@ class _TypicalityModel(FuzzyModel):
         return self._rule_with(self.m_, self.eta_)
 
     def _descend(self, problem: Problem, centers: np.ndarray, m: float) -> Procedure[Solution]:
-        trimmed = _without_outliers(problem, centers) if self._scouts else None
-        scout = self._scouts and trimmed is None
-        centers = yield from self._fcm_start(
-            problem, centers if trimmed is None else trimmed, m, scout
-        )
+        trimmed = better_seeds(problem, centers) if self._scouts else None
+        centers = centers if trimmed is None else trimmed
+        fenced = fence_off(problem, centers, m)
+        fcm, scout = fenced or Rule(m=m), self._scouts and trimmed is None and not fenced
+        centers = yield from self._fcm_start(problem, centers, fcm, scout)
         if not self._keeps_order():  # a given eta is in the order of the results
             centers = centers[standard_order(centers)]
         if self.eta is None:
-            (found,) = yield [_MeanCosts(m, centers)]
+            (found,) = yield [_MeanCosts(fcm, centers)]
             eta = np.maximum(found["cost"] / (found["mass"] + 1e-300), 1e-12 * problem.scale**2)
         else:
             eta = np.broadcast_to(np.asarray(self.eta, np.float64), self.n_clusters)
@@ -184,6 +173,9 @@ class _TypicalityModel(FuzzyModel):
         super()._adopt(solution, problem)
         assert isinstance(solution.rule, TypicalityRule)
         self.eta_ = solution.rule.eta
+
+    def _sorts_result(self) -> bool:
+        return super()._sorts_result() and not np.ndim(self.eta)
 
     def _check_parameters(self) -> None:
         super()._check_parameters()

@@ -9,16 +9,16 @@ from dfuzzy.engine.seeding import squared_gaps
 from dfuzzy.models.meanshift.climbing import Climber, Peaks
 
 # Bandwidths are tried that reach these shares of the data from a typical row.
-_SHARES = (0.3, 0.2, 0.12, 0.07, 0.035, 0.015)
+_SHARES = (0.3, 0.2, 0.12, 0.07, 0.035, 0.015, 0.007, 0.003)
+_DISTINCT = 0.7  # the score of groups with clear gaps
+_PROBES = 6  # that climb, for each share of the data, so that hardly a mode is missed
 
 
 def estimate_bandwidth(sample: Rehearsal, kernel: str, seed: int, fallback: float) -> float:
     """Of several distances to neighbours, the one whose modes part a small sample best."""
-    rows = sample.redrawn(Draw(1500, seed))
+    rows = sample.redrawn(Draw(4000, seed))
     points, weights = rows.points.astype(np.float64), rows.weights
-    ladder = weights.cumsum()
-    probes = points[ladder.searchsorted((np.arange(64) + 0.5) / 64 * ladder[-1])]
-    distances = np.array([np.linalg.norm(points - probe, axis=1) for probe in probes])
+    distances = np.array([np.linalg.norm(points - probe, axis=1) for probe in _probes(rows, 64)])
     if not distances.any():
         return fallback
     reaches = np.quantile(distances, _SHARES, axis=1, weights=weights, method="inverted_cdf")
@@ -27,6 +27,7 @@ def estimate_bandwidth(sample: Rehearsal, kernel: str, seed: int, fallback: floa
     widths = np.median(np.where(reaches > 0, reaches, nearest_other / 2), axis=1)
     best, best_score = 0.0, -np.inf
     for share, width in zip(_SHARES, widths / (2 if kernel == "gaussian" else 1), strict=True):
+        probes = _probes(rows, max(int(_PROBES / share), 64))
         climber = Climber(kernel, float(width), tol=0.01, max_iter=50)
         ends = drive(climber.climb(probes, Peaks.none(points.shape[1])), rows.run).ends
         modes = ends.apart(width).points
@@ -37,9 +38,18 @@ def estimate_bandwidth(sample: Rehearsal, kernel: str, seed: int, fallback: floa
             score = _separation(points, weights, modes) - (share * len(points)) ** -0.5
         if score > best_score:
             best, best_score = float(width), score
+        elif best_score > _DISTINCT or len(modes) > 2 / share:  # narrower only cuts them up
+            break
         if share * len(points) < 10:
             break
     return best
+
+
+def _probes(rows: Rehearsal, count: int) -> np.ndarray:
+    """About `count` rows, spread evenly over the weight."""
+    ladder = rows.weights.cumsum()
+    picks = ladder.searchsorted((np.arange(count) + 0.5) / count * ladder[-1])
+    return np.asarray(rows.points[picks], np.float64)
 
 
 def _separation(points: np.ndarray, weights: np.ndarray, modes: np.ndarray) -> float:

@@ -74,7 +74,8 @@ class MeanShift(Model):
         )
         least = self.min_weight
         if least is None:
-            least = max(min(10 / problem.n_rows, 0.02), 5e-5) * problem.weight
+            n_rows = max(problem.n_rows, problem.weight)  # weights may be counts of rows
+            least = max(min(10 / n_rows, 0.02), 5e-5) * problem.weight
         climber = Climber(self.kernel, float(bandwidth), self.tol, self.max_iter)
         explorer = Explorer(climber, self.n_features_in_, least)
         cells = (
