@@ -1,10 +1,12 @@
 """Passes over arrays that are persisted on worker processes."""
 
+import dask.array as da
 import dask_ml.cluster
 from distributed import wait
 
 from benchmarks.common import (
     Table,
+    best,
     lazy_mixture,
     per_iteration,
     require_agreement,
@@ -48,6 +50,12 @@ def main():
             seconds = our_pass(FuzzyCMeans(m=2), X, start)
             table.add(f"FCM pass over 20M x 16 in {n_blocks} chunks, ms", 1e3 * seconds)
             del X
+        # Blocks that are not resident take a task each to read and to sweep.
+        model = FuzzyCMeans(1).fit(start)
+        for n_blocks in (1000, 250):
+            X = da.zeros((2**16 * 1000, 16), dtype="f", chunks=(2**16 * 1000 // n_blocks, 16))
+            seconds = best(lambda model=model, X=X: model.score(X), repeats=2, budget=8)
+            table.add(f"A light pass over 4 GB, streamed in {n_blocks} blocks, ms", 1e3 * seconds)
     times = {}
     for count in (1, 2):
         with workers(count):

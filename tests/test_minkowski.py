@@ -107,9 +107,12 @@ def test_chebyshev_follows_boxes():
     )
 
 
-@pytest.mark.parametrize(
-    "parameters", [{"p": 0.5}, {"power": 0}, {"power": 1.1}, {"missing": "partial", "p": 1}]
-)
+@pytest.mark.parametrize("parameters", [{"p": 0.5}, {"power": 0}, {"power": 1.1}])
 def test_bad_parameters(iris, parameters):
     with pytest.raises(ValueError, match=f"{next(iter(parameters))} must be"):
         MinkowskiCMeans(3, **parameters).fit(iris)
+
+
+def test_gaps_are_refused_where_there_is_no_partial_distance(iris):
+    with pytest.raises(ValueError, match="no distance for rows with gaps"):
+        MinkowskiCMeans(3, p=1, missing="partial").fit(iris)
