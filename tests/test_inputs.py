@@ -1,6 +1,8 @@
 import dask
 import dask.array as da
+import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 import zarr
@@ -8,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from dfuzzy import FuzzyCMeans, KMeans
+from dfuzzy import ConditionalCMeans, FuzzyCMeans, InclusionCMeans, KMeans
 from dfuzzy.data import grid
 from tests import plain
 
@@ -215,3 +217,38 @@ def test_blocks_cover_the_data_and_fit(shape, step, largest):
     )
     assert list(map(sum, blocks)) == shape
     assert np.prod(grid.largest(blocks)) * 64 <= largest
+
+
+@pytest.mark.parametrize("form", ["pandas", "lazy table", "lazy weights"])
+def test_a_series_is_matched_to_a_table_by_its_index(form):
+    X, weights = pd.DataFrame({"x": [0.0, 10.0]}), pd.Series([1.0, 0.0, 5.0])[::-1]
+    X = dd.from_pandas(X, 2) if form == "lazy table" else X
+    weights = dd.from_pandas(weights, 2, sort=False) if form == "lazy weights" else weights
+    assert KMeans(1).fit(X, sample_weight=weights).cluster_centers_.item() == 0
+
+
+def test_contexts_and_spreads_are_matched_by_their_index():
+    X = pd.DataFrame({"x": [0.0, 1.0, 10.0, 11.0]}, list("abcd"))
+    model = ConditionalCMeans(1, m=2).fit(X, context=(X.x < 5)[::-1])
+    assert_allclose(model.cluster_centers_, 0.5)
+    straight, turned = (
+        InclusionCMeans(2, m=2, random_state=0).fit(X, spread=x) for x in (X / 10, X[::-1] / 10)
+    )
+    assert_array_equal(turned.cluster_spreads_, straight.cluster_spreads_)
+
+
+@pytest.mark.parametrize(
+    ("own", "other", "fault"),
+    [("ab", "ac", "lacks the label 'b'"), ("ab", "aab", "repeated"), ("aa", "ab", "repeated")],
+)
+def test_an_index_that_cannot_be_matched_is_refused(own, other, fault):
+    X = pd.DataFrame({"x": [0.0, 10.0]}, list(own))
+    with pytest.raises(ValueError, match=f"{fault}.*to_numpy"):
+        KMeans(1).fit(X, sample_weight=pd.Series(1.0, list(other)))
+    assert KMeans(1).fit(X, sample_weight=X.x).cluster_centers_.item() == 10
+
+
+@pytest.mark.parametrize("X", [ROWS, CUBE, CUBE.to_dataset("band"), pd.DataFrame(ROWS)])
+def test_an_empty_list_of_features_is_named(X):
+    with pytest.raises(ValueError, match="features is empty"):
+        fit(X, features=[])

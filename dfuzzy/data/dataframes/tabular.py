@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import dask
 import numpy as np
 import pandas as pd
+from dask.base import is_dask_collection
 
 from dfuzzy.data.assembly import Piece, assemble
 from dfuzzy.data.dataframes import cells
@@ -55,7 +57,8 @@ def read_tabular(X: Any, request: Request) -> Table:
             cells.as_matrix(_take(rows, positions), converter(positions).dtype)
             for positions in [chosen, *named.values()]
         )
-    columns = {**request.columns, **{n: x[:, 0] for n, x in zip(named, arrays, strict=True)}}
+    columns = {name: in_row_order(name, x, rows) for name, x in request.columns.items()}
+    columns |= {name: x[:, 0] for name, x in zip(named, arrays, strict=True)}
     names = [str(name) for name in meta.columns[chosen]]
     if request.expected and request.expected.names:
         names = list(request.expected.names)
@@ -65,6 +68,28 @@ def read_tabular(X: Any, request: Request) -> Table:
     frame = RowFrame(("row",), 1, rows=rows, positions=others)
     table = assemble([Piece(values, (0,), (1,))], schema, frame, columns, request)
     return replace(table, counted=isinstance(rows, DaskParts) and rows.is_measured)
+
+
+def in_row_order(name: str, values: Any, rows: pd.DataFrame | Parts) -> Any:
+    """A Series or DataFrame matched to the rows by its index; anything else as it is."""
+    if is_dask_collection(values) and hasattr(values, "divisions") and not isinstance(rows, Parts):
+        values = values.compute()
+    if not isinstance(values, pd.Series | pd.DataFrame):
+        return values
+    first, *others = dask.compute(*rows.indexes()) if isinstance(rows, Parts) else [rows.index]
+    index = first.append(others) if others else first
+    if values.index.equals(index):
+        return values
+    if not (values.index.is_unique and index.is_unique):
+        fault = "labels are repeated"
+    elif (positions := values.index.get_indexer(index)).min(initial=0) < 0:
+        fault = f"lacks the label {listing(index[positions < 0][:1])}"
+    else:
+        return values.iloc[positions]
+    raise ValueError(
+        f"{name} has another index than X, and {fault}; give it X's index, or pass "
+        ".to_numpy() to match the rows by position"
+    )
 
 
 def number_columns(rows: pd.DataFrame | Parts, unwanted: Any = ()) -> list[int]:

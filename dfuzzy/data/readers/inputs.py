@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from dfuzzy.data.readers.arrays import read_array, read_npy_file, read_zarr_array
-from dfuzzy.data.request import Derived, Request
+from dfuzzy.data.request import Derived, Request, as_list
 from dfuzzy.data.table import Table
 
 
@@ -33,6 +33,8 @@ def opened(X: Any) -> Any:
 
 def read_table(X: Any, request: Request) -> Table:
     """Any supported input as a table."""
+    if request.features is not None and not as_list(request.features):
+        raise ValueError("features is empty; name at least one, or leave it out to use them all")
     derived = {key: c for key, c in request.columns.items() if isinstance(c, Derived)}
     if not derived:
         return _read(opened(X), request)

@@ -55,6 +55,10 @@ def _uniform(table: Table, spreads: np.ndarray) -> Table:
 
 def _like(X: Any, spread: Any) -> Any:
     """Spreads with the dimensions and labels of X, in its order."""
+    if is_tabular(X):
+        from dfuzzy.data.dataframes.tabular import as_rows, in_row_order
+
+        return in_row_order("spread", spread, as_rows(X))
     if (
         is_a(X, "xarray", "DataArray")
         and np.shape(spread) == X.shape
