@@ -104,3 +104,17 @@ def test_real_files_reach_a_report_in_two_commands(real_data, tmp_path, file, re
     reported = run("report", tmp_path / result, tmp_path / "page.html")
     assert reported.exit_code == 0, reported.stderr
     assert (tmp_path / "page.html").read_text().count("<img") >= 3
+
+
+def test_rows_outside_the_context_are_counted_apart(table):
+    options = ["--algorithm=conditional", "--clusters=1", "--m=2", "--context=heat"]
+    options += ["--context-set=trapezoidal:20,25,inf,inf"]
+    inside, outside = (table.heat > 20).sum(), (table.heat <= 20).sum()
+    done = run("fit", "in.csv", "out.zarr", *options, "--report=page.html")
+    assert f"{inside} clustered, {outside} outside the context, 0 skipped" in done.stdout
+    assert "100.0%" in done.stdout
+    page = Path("page.html").read_text()
+    assert f"Rows clustered</dt><dd>{inside}<" in page
+    assert f"Outside the context</dt><dd>{outside}<" in page
+    described = json.loads(run("fit", "in.csv", "out.csv", *options, "--json").stdout)
+    assert (described["n_samples"], described["n_outside"]) == (inside, outside)

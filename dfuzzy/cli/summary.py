@@ -19,9 +19,9 @@ def print_result(
     """What was written to `path`, for people or for scripts."""
     from dfuzzy.data.storage.paths import shown
 
-    counts = summary["sizes"], int(summary["rows"][0]), int(summary["skipped"])
+    sizes, n_rows, n_skipped = summary["sizes"], int(summary["rows"][0]), int(summary["skipped"])
     if not as_json:
-        print_summary(model, *counts, fitted, summary["carried"])
+        print_summary(model, sizes, n_rows, n_skipped, fitted, summary["carried"])
         click.echo(f"\nwrote {shown(path)}")
         return
     described = {
@@ -31,7 +31,10 @@ def print_result(
         "m": getattr(model, "m_", None),
         "features": _feature_labels(model),
         "carried": summary["carried"],
-        **dict(zip(("sizes", "n_samples", "n_skipped"), counts, strict=True)),
+        "sizes": sizes,
+        "n_samples": sizes.sum(),
+        "n_outside": n_rows - sizes.sum(),
+        "n_skipped": n_skipped,
         "centers": model.cluster_centers_,
     }
     for name in ("objective", "converged", "n_iter", "n_passes") if fitted else ():
@@ -47,7 +50,11 @@ def print_summary(
     title = f"{type(model).__name__}: {len(centers)} clusters"
     settings = [name for name in ("m", "sigma", "bandwidth") if hasattr(model, f"{name}_")]
     click.echo(title + "".join(f", {name} = {getattr(model, f'{name}_'):.4g}" for name in settings))
-    click.echo(f"rows: {n_rows:,} clustered, {n_skipped:,} skipped for missing values")
+    n_clustered = int(sizes.sum())
+    outside = f"{n_rows - n_clustered:,} outside the context, " * (n_rows > n_clustered)
+    click.echo(
+        f"rows: {n_clustered:,} clustered, {outside}{n_skipped:,} skipped for missing values"
+    )
     if fitted:
         state = "converged" if model.converged_ else "not converged"
         click.echo(f"passes: {model.n_passes_} ({state}), objective {model.objective_:.6g}")
@@ -58,7 +65,7 @@ def print_summary(
     table = [["cluster", "size", "share", *map(_printable, labels[:_MOST_FEATURES])]]
     for number, (size, center) in enumerate(zip(sizes[:_MOST_CLUSTERS], centers, strict=False)):
         cells = [f"{value:.5g}" for value in center[:_MOST_FEATURES]]
-        table.append([str(number), f"{size:,}", f"{size / max(n_rows, 1):.1%}", *cells])
+        table.append([str(number), f"{size:,}", f"{size / max(n_clustered, 1):.1%}", *cells])
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     more = "  ..." * (len(labels) > _MOST_FEATURES)
     click.echo()

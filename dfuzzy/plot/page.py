@@ -77,7 +77,7 @@ def _render(outcome: Outcome, title: str) -> str:
         model=model,
         algorithm=type(model).__name__,
         outcome=outcome,
-        rows=summary["rows"][0] if summary else model.n_samples_,
+        outside=(summary["rows"][0] if summary else model.n_samples_) - outcome.sizes.sum(),
         skipped=summary["skipped"] if summary else model.n_skipped_,
         features=model._schema.labels[:_MOST_COLUMNS],
         colors={cluster: to_hex(palette[cluster]) for cluster in shown},
