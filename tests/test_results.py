@@ -109,7 +109,7 @@ def test_nothing_is_replaced_unasked(model, scene, tmp_path):
 def test_the_input_is_never_replaced(model, scene, opened, tmp_path):
     path = tmp_path / "in.zarr"
     scene[:, :60].to_zarr(path, zarr_format=2)
-    for target in (path, path / "scene", tmp_path):
+    for target in (path, path / "scene", path / "x", path / "x" / "0", tmp_path):
         with pytest.raises(ValueError, match="overlaps the input"):
             model.to_zarr(opened(path), target, overwrite=True)
 

@@ -43,7 +43,7 @@ class Destination:
             self._parent, _, self._name = self._path.rpartition("/")
             self._stage_prefix = f"{self._parent}/.{self._name}.partial-"
             for place in _locations(source):
-                if f"{place}/".startswith(f"{self._path}/") or self._path.startswith(f"{place}/"):
+                if self._overlaps(place):
                     raise ValueError(f"the output {path} overlaps the input; choose another path")
             self._recover()
             self._check_free()
@@ -80,20 +80,33 @@ class Destination:
         with self.staged() as url, fsspec.open(url, "wb", **self.storage_options) as file:
             yield file
 
+    def _overlaps(self, place: str) -> bool:
+        """Whether writing would touch a path that is read, or replace a part of the same store."""
+        shared = self._path
+        while shared and not f"{place}/".startswith(f"{shared}/"):
+            shared = shared.rpartition("/")[0]
+        if shared in (place, self._path):
+            return True
+        # Coordinates are read at once, so they are not among a lazy input's paths.
+        return bool(shared) and self._is_taken() and self._is_zarr(shared)
+
+    def _is_taken(self) -> bool:
+        self._fs.invalidate_cache()
+        return self._fs.exists(self._path) and not self._is_leftover()
+
     def _check_free(self) -> bool:
         """Refuse to replace what may not be replaced, and say whether anything will be."""
-        self._fs.invalidate_cache()
-        replaces = self._fs.exists(self._path) and not self._is_leftover()
+        replaces = self._is_taken()
         if replaces and not self._overwrite:
             raise FileExistsError(
                 f"{self._given} exists; choose another path, or replace it with overwrite=True"
             )
-        if replaces and self._fs.isdir(self._path) and not self._is_zarr():
+        if replaces and self._fs.isdir(self._path) and not self._is_zarr(self._path):
             raise FileExistsError(
                 f"{self._given} is a folder but no zarr store, so it is not replaced; "
                 "choose another path"
             )
-        return bool(replaces)
+        return replaces
 
     def _stages(self) -> list[str]:
         self._fs.invalidate_cache()
@@ -153,8 +166,8 @@ class Destination:
             self._fs.invalidate_cache()
             self._fs.rm(path, recursive=True)
 
-    def _is_zarr(self) -> bool:
-        return any(self._fs.exists(f"{self._path}/{root}") for root in _ZARR_ROOTS)
+    def _is_zarr(self, path: str) -> bool:
+        return any(self._fs.exists(f"{path}/{root}") for root in _ZARR_ROOTS)
 
     def _is_leftover(self) -> bool:
         """Whether what exists is an empty folder, or a write of ours that never finished."""
