@@ -88,6 +88,11 @@ class _Bands(BackendArray):
 def open_geotiff(file: File) -> xr.DataArray:
     """A lazy (band, y, x) array. Bands are labelled by description, or else by number."""
     with opened_raster(file) as source:
+        if pages := source.subdatasets:  # overviews and masks are not among them
+            raise ValueError(
+                f"{file.name} has {len(pages)} pages; save them as the bands of one image or as "
+                "separate files, or stack them in a .npy file"
+            )
         bands = _Bands(file, source)
         names = [source.descriptions[number - 1] for number in bands.numbers]
         labels = names if all(names) and len(set(names)) == len(names) else bands.numbers

@@ -15,6 +15,8 @@ def open_image(file: File) -> xr.DataArray:
     """A picture with a `band` dimension. Wholly transparent pixels are NaN."""
     try:
         with file.open() as stream, Image.open(stream, formats=["PNG", "JPEG"]) as image:
+            if image.format == "PNG" and getattr(image, "is_animated", False):
+                raise ValueError(f"{file.name} is an animation; save one frame as a picture")
             is_deep = image.format == "PNG" and ";16" in str(image.tile[0][3])
             data = _sixteen_bits(file) if is_deep else _eight_bits(image)
     except (OSError, SyntaxError, Image.DecompressionBombError) as error:

@@ -107,4 +107,4 @@ def read_attributes(file: File) -> dict[str, Any]:
 
 def open_layers(file: File) -> Any:
     """A result, lazily."""
-    return open_netcdf([file], chunks={})
+    return open_netcdf([file], default_fills=False, chunks={})  # labels stay integers
