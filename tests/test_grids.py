@@ -1,15 +1,18 @@
 """GeoTIFF, NetCDF, .npy and pictures as input."""
 
 import fsspec
+import netCDF4
 import numpy as np
 import pytest
+import rasterio
 import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 from rasterio.enums import ColorInterp
 
-from dfuzzy import open_data
+from dfuzzy import KMeans, open_data
 from tests.files import BANDS, fit, size, write_geotiff  # noqa: F401
+from tests.test_cli import run
 
 PIXELS = BANDS.reshape(3, -1).T
 SEEN = np.arange(600).reshape(20, 30) >= 60
@@ -131,3 +134,64 @@ def test_a_stores_variables_come_in_natural_order(tmp_path):
     data = xr.Dataset({name: ("row", [1.0]) for name in ("b10", "b2", "b1")})
     data.to_zarr(tmp_path / "store.v2", zarr_format=2)
     assert list(open_data(tmp_path / "store.v2")) == ["b1", "b2", "b10"]
+
+
+def write_netcdf(path, values, kind="f4", form="NETCDF4", names="a", records=False, **attributes):
+    with netCDF4.Dataset(path, "w", format=form) as file:
+        file.title = "odd"
+        file.createDimension("row", None if records else len(values))
+        for name in names:
+            variable = file.createVariable(name, kind, "row")
+            variable.setncatts(attributes)
+            variable[:] = values
+    return path
+
+
+@pytest.mark.parametrize(
+    ("kind", "attributes"),
+    [("f4", {}), ("f8", {}), ("i4", {}), ("u2", {}), ("i2", {"scale_factor": 0.5})],
+)
+def test_netcdfs_default_fill_is_a_gap(kind, attributes, tmp_path):
+    values = np.ma.array([1, 3, 0], mask=[0, 0, 1])
+    path = write_netcdf(tmp_path / "a.nc", values, kind, **attributes)
+    for X in [path, xr.open_dataset(path)][: 1 + (kind[0] == "f")]:
+        model = KMeans(1).fit(X)
+        assert (model.cluster_centers_.item(), model.n_skipped_) == (2, 1)
+
+
+def test_bytes_have_no_default_fill(tmp_path):
+    assert_array_equal(open_data(write_netcdf(tmp_path / "a.nc", [1, 255], "u1")).a, [1, 255])
+
+
+@pytest.mark.parametrize("form", ["CLASSIC", "64BIT_OFFSET", "64BIT_DATA"])
+@pytest.mark.parametrize(("names", "records"), [("ab", False), ("ab", True), ("a", True)])
+def test_a_netcdf_file_that_is_cut_short_is_refused(form, names, records, tmp_path):
+    path = write_netcdf(tmp_path / "a.nc", range(1, 7), "i2", f"NETCDF3_{form}", names, records)
+    assert_array_equal(open_data(path).a, range(1, 7))
+    for end in (-3, 30):  # up to two bytes are padding
+        (tmp_path / "cut.nc").write_bytes(path.read_bytes()[:end])
+        with pytest.raises(ValueError, match=r"cut\.nc is cut short"):
+            open_data(tmp_path / "cut.nc")
+
+
+@pytest.mark.parametrize(("name", "message"), [("a.tif", "3 pages"), ("a.png", "an animation")])
+def test_several_pages_are_refused(name, message, tmp_path):
+    first, *others = (Image.fromarray(RGB[..., k]) for k in range(3))
+    first.save(tmp_path / name, save_all=True, append_images=others)
+    with pytest.raises(ValueError, match=message):
+        open_data(tmp_path / name)
+
+
+def test_overviews_and_masks_are_no_pages(tmp_path):
+    with rasterio.Env(GDAL_TIFF_INTERNAL_MASK=True):
+        path = write_geotiff(tmp_path / "a.tif", mask=SEEN)
+        with rasterio.open(path, "r+") as file:
+            file.build_overviews([2, 4])
+    assert_array_equal(open_data(path), np.where(SEEN, BANDS, np.nan))
+
+
+@pytest.mark.parametrize("options", ["--exclude=B,2", "--features=1,G,R --exclude=B,2"])
+def test_bands_are_excluded_by_description_and_number_at_once(options, tmp_path):
+    path = write_geotiff(tmp_path / "a.tif", settings={"descriptions": list("BGR")})
+    done = run("fit", path, tmp_path / "out.zarr", "--clusters=2", *options.split())
+    assert "features (1): band=R" in done.stdout, done.stderr

@@ -180,3 +180,38 @@ def test_nothing_that_exists_is_harmed(model, scene, scene_model, tmp_path):
 def test_an_uneven_grid_is_no_geotiff(scene, scene_model, tmp_path):
     with pytest.raises(ValueError, match="evenly spaced numbers along 'x'"):
         write_file(scene_model, dfuzzy.open_data(scene).isel(x=[0, 1, 5]), tmp_path / "out.tif")
+
+
+@pytest.mark.parametrize("ending", ["zarr", "nc", "csv"])
+@pytest.mark.parametrize("dim", ["label", "feature", "centers"])
+def test_a_dimension_with_a_results_name_is_refused_when_writing(dim, ending, tmp_path):
+    X = xr.Dataset({"a": (dim, ROWS[:, 0])})
+    with pytest.raises(ValueError, match=f"{dim!r}; rename that dimension"):
+        fit(X).to_file(X, tmp_path / f"out.{ending}")
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("ending", ["zarr", "nc", "parquet"])
+@pytest.mark.parametrize("along", ["cluster", "site", "level"])
+@pytest.mark.parametrize(
+    ("values", "stored"),
+    [
+        (pd.Index([4, 5, 6]), [4, 5, 6]),
+        (
+            pd.date_range("2020-01-02 09:00", periods=3, tz="Asia/Tokyo"),
+            pd.date_range("2020-01-02", periods=3),
+        ),
+        (pd.interval_range(0, 3), ["(0, 1]", "(1, 2]", "(2, 3]"]),
+        (pd.CategoricalIndex(["b", "a", None]), ["b", "a", ""]),
+        (pd.period_range("2020-01", periods=3, freq="M"), ["2020-01", "2020-02", "2020-03"]),
+    ],
+)
+def test_coordinates_of_any_type_are_kept(values, stored, along, ending, tmp_path):
+    X = xr.Dataset({"a": ("site", [0.0, 5, 9])})
+    if along == "level":
+        index = pd.MultiIndex.from_arrays([values, range(3)], names=["level", "number"])
+        X = X.assign_coords(xr.Coordinates.from_pandas_multiindex(index, "site"))
+    else:
+        X = X.assign_coords({along: ("site", values)})
+    fit(X).to_file(X, path := tmp_path / f"out.{ending}")
+    assert_array_equal(open_result(path)[along.replace("cluster", "input_cluster")], stored)

@@ -14,6 +14,13 @@ _RESULT_NAME = re.compile(
 )
 
 
+def check_free(dims: Iterable[Hashable]) -> None:
+    """Refuse sample dimensions that have one of a result's names."""
+    for dim in map(str, dims):
+        if _RESULT_NAME.fullmatch(dim):
+            raise ValueError(f"results use the name {dim!r}; rename that dimension in the data")
+
+
 def free_names(names: Iterable[str], dims: Iterable[Hashable]) -> list[str]:
     """Distinct names for an input's columns, with "input_" before any that a result uses."""
     taken, free = set(dims), []

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from dfuzzy.data.readers.inputs import opened
+from dfuzzy.data.readers.inputs import is_tabular, opened
 from dfuzzy.data.storage.store import ONE_PER_ROW, PRECISIONS, ResultGroup, on_stored_chunks
 from dfuzzy.data.table import Table
 from dfuzzy.data.writers.layout import Layout, coordinates_of
@@ -94,7 +94,7 @@ def check_output(
 
     kind, X = outputs.output_format(path, memberships), opened(X)
     outputs.destination_for(path, X, overwrite, storage_options)
-    if kind == "geotiff":
+    if kind == "geotiff" or not is_tabular(X):  # any other format holds any table
         outputs.check_samples(model._read(X, aligned, sample_weight), kind)
 
 
@@ -110,12 +110,13 @@ def write_result(
     aligned: Mapping[str, Any],
 ) -> dict[str, Any]:
     """What `Model.to_zarr` does. It returns the summary."""
-    from dfuzzy.data.writers.outputs import destination_for
+    from dfuzzy.data.writers.outputs import check_samples, destination_for
 
     X, names = opened(X), _layer_names(model, memberships, uncertainty)
     destination = destination_for(path, X, overwrite, storage_options)
     n_clusters = len(model.cluster_centers_)
     table, result_bytes = _read(model, X, names, aligned, sample_weight)
+    check_samples(table, "zarr")
     table, chunk_shape = on_stored_chunks(table, result_bytes)
     predictor, shape = model._predictor(table, names), table.sample_shape
 

@@ -10,7 +10,7 @@ from dfuzzy.data.frames import BAND_NUMBER
 from dfuzzy.data.request import Request
 
 
-def by_number(X: xr.Dataset, picks: Sequence[Any]) -> list[Any]:
+def by_number(X: xr.Dataset | xr.DataArray, picks: Sequence[Any]) -> list[Any]:
     """The labels of the picked bands, where some were picked by number."""
     if BAND_NUMBER not in X.coords or "band" not in X.dims:
         return list(picks)

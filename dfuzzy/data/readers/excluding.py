@@ -21,9 +21,11 @@ def features_without(X: Any, excluded: Sequence[Any], request: Request) -> list[
         names, unwanted = [str(name) for name in meta.columns], locate_columns(excluded, meta)
     else:
         if is_a(X, "xarray", "DataArray", "Dataset"):
+            from dfuzzy.data.readers.bands import by_number
             from dfuzzy.data.readers.labelled import choices
 
-            names = choices(X, request, [*excluded, *(given or ())])
+            names = choices(X, request)
+            excluded, given = by_number(X, excluded), by_number(X, given or ())
         else:
             names = list(
                 range(read_table(X, Request(request.sizing, None, request.feature_dims)).width)

@@ -10,13 +10,15 @@ import numpy as np
 import xarray as xr
 
 from dfuzzy.data.assembly import Piece, assemble, declared_nodata, take_features
-from dfuzzy.data.frames import BAND_NUMBER, CLUSTER, LabelledFrame
+from dfuzzy.data.frames import CLUSTER, LabelledFrame, check_free, free_names
 from dfuzzy.data.readers.bands import by_number, matching_bands
 from dfuzzy.data.request import Request, as_list, listing, locate
 from dfuzzy.data.storage.chunks import lazy_blocks
+from dfuzzy.data.storage.paths import FORMATS
 from dfuzzy.data.table import Schema, Table
 
 _USUAL_FEATURE_DIMS = {"band", "channel", "feature", "variable", "wavelength"}
+_NETCDF_FLOAT_FILL = 9.969209968386869e36
 
 
 def read_labelled(X: xr.DataArray | xr.Dataset, request: Request) -> Table:
@@ -26,8 +28,7 @@ def read_labelled(X: xr.DataArray | xr.Dataset, request: Request) -> Table:
     feature_dims = _feature_dims(X, names, request)
     widest = max((X.variables[name] for name in names), key=lambda variable: variable.ndim)
     sample_dims = tuple(dim for dim in widest.dims if dim not in feature_dims)
-    if CLUSTER in sample_dims:
-        raise ValueError(f"results have a dimension {CLUSTER!r}; rename the one in the data")
+    check_free({CLUSTER} & set(sample_dims))  # the other names clash only in a stored result
     sizes = {dim: X.sizes[dim] for dim in sample_dims}
     _check_dims(X, names, sample_dims, feature_dims, request)
 
@@ -43,7 +44,7 @@ def read_labelled(X: xr.DataArray | xr.Dataset, request: Request) -> Table:
         if not set(sample_dims) <= set(variable.dims):
             loaded = loaded.set_dims({dim: X.sizes[dim] for dim in own} | sizes)
         axes = loaded.get_axis_num(sample_dims), loaded.get_axis_num(own)
-        pieces.append(Piece(loaded.data, *axes, declared_nodata(variable.attrs)))
+        pieces.append(Piece(loaded.data, *axes, _nodata(variable)))
 
     schema = Schema(
         sum(piece.width for piece in pieces),
@@ -62,13 +63,13 @@ def read_labelled(X: xr.DataArray | xr.Dataset, request: Request) -> Table:
     return take_features(table, locate(by_number(X, picks), X[dim].values, str(dim)))
 
 
-def choices(X: xr.DataArray | xr.Dataset, request: Request, named: Sequence[Any]) -> list[Any]:
+def choices(X: xr.DataArray | xr.Dataset, request: Request) -> list[Any]:
     """What `features` can pick from: the variables, or the labels along a lone variable."""
     X, request = _as_dataset(X), replace(request, features=None)
     names, _ = _variables(X, request)
     if len(names) > 1 or len(dims := _feature_dims(X, names, request)) != 1:
         return [str(name) for name in names]
-    labels = X[dims[0] if by_number(X, named) == list(named) else BAND_NUMBER].values
+    labels = X[dims[0]].values
     return [x.item() if labels.dtype.kind in "iu" else str(x) for x in labels]
 
 
@@ -165,6 +166,13 @@ def _opened(
     return xr.Variable(variable.dims, data)
 
 
+def _nodata(variable: xr.Variable) -> tuple[float, ...]:
+    """The declared values, and the default fill that `xr.open_dataset` leaves in floats."""
+    is_netcdf = str(variable.encoding.get("source")).lower().endswith(FORMATS["netcdf"])
+    unmasked = is_netcdf and variable.dtype.kind == "f" and "_FillValue" not in variable.encoding
+    return declared_nodata(variable.attrs) + (_NETCDF_FLOAT_FILL,) * unmasked
+
+
 def _feature_names(
     X: xr.Dataset, names: Sequence[Hashable], feature_dims: Sequence[Hashable]
 ) -> list[str] | None:
@@ -222,12 +230,14 @@ def _frame(X: xr.Dataset, lead: xr.Variable, sample_dims: tuple[Hashable, ...]) 
     ]
     X = X.set_coords(mappings)
     elsewhere = [n for n, c in X.coords.variables.items() if not set(c.dims) <= set(sample_dims)]
-    coords = X.coords.to_dataset().drop_vars([*elsewhere, CLUSTER], errors="ignore").coords
+    kept = X.coords.to_dataset().drop_vars(elsewhere)
+    if CLUSTER in kept.coords:
+        kept = kept.rename_vars({CLUSTER: free_names([CLUSTER], [*kept.coords, *sample_dims])[0]})
     declared = (lead.encoding | lead.attrs).get("grid_mapping")
     mapping = declared if declared in mappings else next(iter(mappings), None)
     axis = next((k for k, dim in enumerate(lead.dims) if dim not in sample_dims), None)
     if axis is None:
         axis = int(len(sample_dims) == 1)
     return LabelledFrame(
-        sample_dims, axis, {"grid_mapping": mapping} if mapping else {}, coords=coords
+        sample_dims, axis, {"grid_mapping": mapping} if mapping else {}, coords=kept.coords
     )

@@ -67,10 +67,19 @@ def coordinates_of(table: Table) -> Any:
     """A Dataset of what identifies the rows, under names that no result uses."""
     import xarray as xr
 
+    from dfuzzy.data.dataframes import cells
+
     data = xr.Dataset(coords=table.frame.coordinates(table))
     data = data.reset_index(
         [n for n in data.dims if n in data.indexes and data.indexes[n].nlevels > 1]
     )
+    for name, variable in dict(data.variables).items():
+        is_plain = isinstance(variable.dtype, np.dtype) and variable.dtype.kind != "O"
+        if variable.ndim == 1 and not (is_plain or variable.chunks):
+            column = variable.to_index().to_series()
+            if not isinstance(column.dtype, np.dtype):  # only pandas has this type
+                values = cells.as_array(column, cells.array_dtype(column))
+                data = data.assign_coords({name: (variable.dims, values, variable.attrs)})
     names = [name for name in data.coords if name not in table.frame.dims]
     renamed = zip(names, free_names(map(str, names), table.frame.dims), strict=True)
     return data.rename_vars({old: new for old, new in renamed if old != new})

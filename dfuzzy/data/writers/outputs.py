@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from dfuzzy.data.dataframes.cells import NOTES
+from dfuzzy.data.frames import check_free
 from dfuzzy.data.readers.files import stored_format
 from dfuzzy.data.readers.inputs import is_a
 from dfuzzy.data.storage import store
@@ -45,6 +46,7 @@ def output_format(path: Any, precision: str | None = None) -> str:
 
 def check_samples(table: Table, kind: str) -> None:
     """Refuse samples that a format cannot hold."""
+    check_free(table.frame.dims)
     if kind == "geotiff":
         from dfuzzy.data.writers.georeferencing import as_raster
 

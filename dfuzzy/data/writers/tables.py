@@ -55,9 +55,8 @@ class Rows:
         for name, variable in self.coords.items():
             part = variable.to_base_variable().isel(where, missing_dims="ignore").compute()
             values = part.set_dims(sizes).values.ravel()
-            columns[name] = (
-                pd.array(values.astype(str), "string") if values.dtype.kind in "OSUT" else values
-            )
+            values = values.astype(str) if values.dtype.kind in "OS" else values
+            columns[name] = pd.array(values, "string") if values.dtype.kind in "UT" else values
         return {name: columns[name] for name in (*where, *columns)}
 
 
