@@ -2,6 +2,7 @@
 
 import functools
 import gzip
+import pickle
 import sys
 import threading
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -16,9 +17,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from dfuzzy import open_data
+from dfuzzy import open_data, open_result
 from dfuzzy.data.dataframes.parts import FileTable
 from dfuzzy.data.formats import pieces
+from dfuzzy.data.storage import paths
 from tests.files import ROWS, TABLE, fit, size  # noqa: F401
 
 both_sizes = pytest.mark.usefixtures("size")
@@ -33,6 +35,27 @@ def expected():
 def read(tmp_path, text, name="data.csv"):
     (tmp_path / name).write_bytes(text.encode() if isinstance(text, str) else text)
     return open_data(tmp_path / name)
+
+
+@pytest.fixture(params=["whole", "in pieces"])
+def cut_small(request, monkeypatch):
+    """Under "in pieces", even a few rows are read lazily, one or two at a time."""
+    if request.param == "in pieces":
+        monkeypatch.setattr(paths, "SMALL_BYTES", 1)
+        monkeypatch.setattr(pieces, "PIECE_BYTES", 12)
+
+
+any_cut = pytest.mark.usefixtures("cut_small")
+
+
+def column_of(values, separator=","):
+    rows = [("code", "x"), *((value, f"{k * 7 % 11}") for k, value in enumerate(values))]
+    return "".join(separator.join(row) + "\n" for row in rows)
+
+
+def result_of(X, tmp_path, **parameters):
+    fit(X, **parameters).to_file(X, tmp_path / "result.csv")
+    return pd.read_csv(tmp_path / "result.csv", dtype=str, keep_default_na=False)
 
 
 def test_a_dataframe_gives_its_index_back(expected):
@@ -160,6 +183,10 @@ def test_a_plain_web_server(expected, tmp_path):
         "Sales,,\n,,\n" + CLEAN,
         "Exported by,Ada\nRows,3\n\n" + CLEAN,
         ",size,\n" + CLEAN,
+        "# exported 2024\n# site, plot, depth\n" + CLEAN,
+        "# site, plot, depth, day\n" + CLEAN,
+        "Run,12,3\n\n" + CLEAN,
+        "# run,12,3\n" + CLEAN,
         CLEAN.replace("1.5", '"1,5"').replace("2.25", '"2,25"'),
         CLEAN.replace("NA,4", "#N/A,4"),
     ],
@@ -179,6 +206,8 @@ def test_tables_as_spreadsheets_save_them(text, tmp_path):
         ("0,1\n7,5\n1,2\n3,4\n", ["0", "1"]),
         ("site,2019,2020\na,7,5\nb,1,2\nc,3,4\n", ["2019", "2020"]),
         ("gene,0,10,40\na,.7,.5,.1\nb,.1,.2,.3\nc,.3,.4,.5\n", ["0", "10", "40"]),
+        ("gene,0.1,1,10\na,.7,.5,.1\nb,.1,.2,.3\nc,.3,.4,.5\n", ["0.1", "1", "10"]),
+        ("a,1.1,1.2,1.3\nb,.1,.2,.3\nc,.3,.4,.5\n", ["1", "2", "3"]),
         ("a,7.5,5\nb,1,2\nc,3,4\n", ["1", "2"]),
         (",x,y\n0,7,5\n1,1,2\n2,3,4\n", ["x", "y"]),
         ('"x","y"\n"1",7,5\n"2",1,2\n"3",3,4\n', ["x", "y"]),
@@ -203,15 +232,112 @@ def test_headers_and_identifiers(text, features, expected, tmp_path):
         (CLEAN + "Source: a survey\n", "line 5 has only one cell"),
         ("site,7,19\na,1,2\nb,3,4\n", "whether line 1 of .* is a header or a row"),
         (CLEAN + "Total,3.75,2007\n", "line 5 holds the columns' totals"),
+        (CLEAN + "Total,3.75,2007\nMax,2.25,2000\n", "line 5 holds the columns' totals"),
+        (CLEAN + "Total,3.75,2007\nSource: Fisher,,\n", "line 5 holds the columns' totals"),
+        (CLEAN + "Total,3.75,2007\nMean,1.88,669\n", "line 5 holds the columns' totals"),
+        (CLEAN + "Mean,1.88,669\nTotal,3.75,2007\n", "line 5 holds the columns' means"),
+        ("x,y\n1,1\n1,2\n9,8\n9,9\n20,20\n", "line 6 holds the columns' totals"),
+        (",0.5,1,2,8\na,.7,.5,.1,.2\nb,.1,.2,.3,.4\n", "whether line 1 of .* is a header"),
+        ("dose,0,0.5,1\na,.7,.5,.1\nb,.1,.2,.3\n", "whether line 1 of .* is a header"),
+        (column_of(["950", "980", "1.020", "45.000"], ";"), "line 4, .*'1.020' may have a thous"),
+        (column_of(["1", "-", "-", "-", "9"]), "line 3, column 'code': '-'"),
+        (column_of(["<LOD", "n.d.", "<LOD", "0.2"]), "line 2, column 'code': '<LOD'"),
+        (column_of(["absent", "3", "absent", "absent", "2"]), "line 2, column 'code': 'absent'"),
+        (column_of(["12", "5", "007", "130"]), "line 4, column 'code': '007' looks like a code"),
+        (column_of(["120"] * 20 + ["007"]), "line 22, column 'code': '007' looks like a code"),
+        (CLEAN + "Cy,-Inf,5\n", "line 5, column 'x': '-inf'"),
         (CLEAN.replace("Ada", "Ada,Lovelace,Ms"), "line 2 has 5 cells"),
         (CLEAN + '"Cy,1,2\n', "line 5 has a quote"),
         (CLEAN.replace("Bo", "Bö").encode("cp1252"), "not UTF-8"),
         ("name,kind\nAda,x\n", "no column of numbers"),
     ],
 )
+@any_cut
 def test_bad_tables_name_the_cause(text, message, tmp_path):
     with pytest.raises(ValueError, match=message):
         fit(read(tmp_path, text))
+
+
+@any_cut
+@pytest.mark.parametrize(
+    "codes",
+    [
+        ["1.1", "1.10", "2.5", "2"],
+        ["89014103211118510720", "89014103211118510721", "89014103211118510722", ""],
+        ["9007199254740993", "", "1", "0.5"],
+        ["4915112345", "12", "13", "+4915112345"],
+        ["1", "2", "3", "12E3"],
+        ["12", "5", "007", "130"],
+    ],
+)
+def test_carried_numbers_come_out_as_written(codes, tmp_path):
+    X = read(tmp_path, column_of(codes))
+    assert list(result_of(X, tmp_path, features=["x"]).code) == codes
+    fit(X, features=["x"]).to_file(X, tmp_path / "result.zarr")
+    assert list(open_result(tmp_path / "result.zarr").code.values) == codes
+
+
+def test_carried_decimal_commas_become_points(tmp_path):
+    X = read(tmp_path, column_of(["-1,50", "2", "3,5"], ";"))
+    assert list(result_of(X, tmp_path, features=["x"]).code) == ["-1.50", "2", "3.5"]
+
+
+def test_a_table_in_memory_needs_no_file_and_keeps_its_edits(tmp_path):
+    X = read(tmp_path, "a,b,c,x\n1.10,1.10,1.5,1\n1.1,1.1,2.5,2\n2.20,2.20,3.5,8\n3,3,4.5,9\n")
+    (tmp_path / "data.csv").unlink()
+    X.to_parquet(tmp_path / "copy.parquet")
+    assert pickle.loads(pickle.dumps(X)).equals(X)
+    X = X.assign(b=X.b * 2)[::-1]
+    fit(X, features=["x"]).to_file(X, tmp_path / "result.parquet")
+    result = pd.read_parquet(tmp_path / "result.parquet")
+    assert list(result.a) == ["3", "2.20", "1.1", "1.10"]
+    assert list(result.b) == [6, 4.4, 2.2, 2.2]
+    assert list(result.c) == [4.5, 3.5, 2.5, 1.5]
+
+
+@any_cut
+@pytest.mark.parametrize(
+    "codes",
+    [
+        ["99999", "10000", "01234", "20000"],
+        ["08", "09", "10", "11", "100"],
+        ["030123", "0401234567", "110", "08912345"],
+        ["oak", "-", "elm", "7", "ash"],
+        ["ok", "ok", "ok", "7"],
+        ["89014103211118510720", "89014103211118510721", "18014103211118510722"],
+    ],
+)
+def test_text_and_codes_are_carried_unasked(codes, tmp_path):
+    result = result_of(read(tmp_path, column_of(codes)), tmp_path)
+    assert [code.lstrip("'") for code in result.code] == codes
+
+
+@any_cut
+@pytest.mark.parametrize("last", ["0.125", "2.5", "1234.125"])
+def test_one_clear_decimal_point_settles_the_others(last, tmp_path):
+    table = read(tmp_path, column_of(["950", "1.020", "45.000", last], ";"))
+    table = table.compute() if isinstance(table, FileTable) else table
+    assert list(table.code) == [950, 1.02, 45, float(last)]
+
+
+@any_cut
+@pytest.mark.parametrize("separator", ",;\t")
+def test_an_empty_row_keeps_its_place_if_nothing_else_identifies_rows(separator, tmp_path):
+    text = "a,b\n1,1\n,\n9,9\n\n" + ",\n" * 13 + "1,2\n5,5\n" + ",\n" * 13
+    result = result_of(read(tmp_path, text.replace(",", separator)), tmp_path)
+    kept = result[result.label != "-1"]
+    assert (len(result), list(kept.row)) == (18, ["0", "2", "16", "17"])
+    assert list(kept.label.astype(int)) == list(fit([[1, 1], [9, 9], [1, 2], [5, 5]]).labels_)
+
+
+@both_sizes
+@pytest.mark.parametrize("ending", ["csv", "zarr", "nc"])
+def test_carried_bytes_are_written_in_hexadecimal(ending, tmp_path):
+    table = TABLE.assign(shape=[b"\xff\x01", None] * 300)
+    for number, X in enumerate([table, parquet(table, tmp_path / "data.parquet")]):
+        fit(X).to_file(X, path := tmp_path / f"result{number}.{ending}")
+        result = pd.read_csv(path, keep_default_na=False) if ending == "csv" else open_result(path)
+        assert list(result["shape"].values) == ["ff01", ""] * 300
 
 
 @both_sizes

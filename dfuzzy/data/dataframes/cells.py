@@ -1,5 +1,7 @@
 """Telling a table's numbers from its text, and turning columns into arrays."""
 
+import math
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,7 +20,13 @@ NUMBER = (
 # In `DataFrame.attrs`, what a reader knows: `sources`, the columns that are `text` whatever they
 # look like, and `strays`, the value and place of each column's first cell that is no number.
 NOTES = "dfuzzy"
-_CODE = r"0[0-9]+"
+CODE = r"0[0-9]+|[0-9]{20,}"  # padded, as postcodes are, or too long for any measurement
+GROUPED = r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}"  # a decimal mark, or a thousands separator
+# What stands in for a number: "-", "<LOD", "n.d.", "#DIV/0!".
+_STAND_IN = (
+    "[-\N{EN DASH}\N{EM DASH}.?*/_]+|[<>≤≥].{1,9}|#[a-z/0]+[!?]|[-+]?inf"
+    r"|n[./]?[ad]\.?|bdl|b?lo[dq]|missing"
+)
 
 
 @dataclass(frozen=True)
@@ -26,18 +34,29 @@ class Tally:
     """What the filled cells of a column look like."""
 
     numbers: int = 0
-    words: int = 0
-    codes: int = 0  # numbers with leading zeros, such as postcodes
+    words: int = 0  # other than stand-ins for numbers
+    spellings: frozenset[str] = frozenset()  # enough of the words to tell whether they differ
+    codes: int = 0  # among the numbers
+    shortest: float = math.inf  # of the numbers, in digits; 0 if one has a fraction
+    shortest_code: float = math.inf
 
     def __add__(self, other: "Tally") -> "Tally":
         return Tally(
-            self.numbers + other.numbers, self.words + other.words, self.codes + other.codes
+            self.numbers + other.numbers,
+            self.words + other.words,
+            self.spellings | other.spellings,
+            self.codes + other.codes,
+            min(self.shortest, other.shortest),
+            min(self.shortest_code, other.shortest_code),
         )
 
     @property
     def is_numbers(self) -> bool:
         """Whether the column is meant to hold numbers, stray words or not."""
-        return self.numbers >= max(self.words, 1) and not self.codes
+        is_padded = self.shortest == self.shortest_code and (self.codes > 1 or self.numbers < 20)
+        if self.shortest and (is_padded or 2 * self.codes >= self.numbers):
+            return False
+        return self.numbers >= max(self.words, 1) or self.numbers > len(self.spellings) == 1
 
 
 def is_number_type(dtype: Any) -> bool:
@@ -50,6 +69,17 @@ def is_text_type(dtype: Any) -> bool:
     return bool(types.is_string_dtype(dtype))
 
 
+def _is_binary(column: pd.Series | pd.Index) -> bool:
+    return bool(types.infer_dtype(column) == "bytes")
+
+
+def as_text(column: pd.Series | pd.Index) -> pd.Series | pd.Index:
+    """A column as strings, with bytes in hexadecimal."""
+    if _is_binary(column):
+        column = column.astype(object).map(bytes.hex, na_action="ignore")
+    return column.astype("string")
+
+
 def filled_text(column: pd.Series) -> pd.Series:
     """A column as trimmed text, with NA for each way to write a gap."""
     text = column.astype("string").str.strip()
@@ -58,9 +88,16 @@ def filled_text(column: pd.Series) -> pd.Series:
 
 def tally(column: pd.Series) -> Tally:
     """Count the numbers and the words in a column of text."""
+    if _is_binary(column):
+        return Tally()
     text = filled_text(column).dropna()
-    numbers = text[text.str.fullmatch(NUMBER)]
-    return Tally(len(numbers), len(text) - len(numbers), int(numbers.str.fullmatch(_CODE).sum()))
+    is_number = text.str.fullmatch(NUMBER)
+    numbers, others = text[is_number], text[~is_number]
+    words = others[~others.str.fullmatch(_STAND_IN, case=False)]
+    digits = numbers.str.len().mask(numbers.str.contains("[.,eE]"), 0).to_numpy(float)
+    codes = digits[numbers.str.fullmatch(CODE).to_numpy(bool)]
+    shortest = (x.min(initial=math.inf) for x in (digits, codes))
+    return Tally(len(numbers), len(words), frozenset(words.unique()[:2]), len(codes), *shortest)
 
 
 def parse_numbers(column: pd.Series, decimal: str = ".") -> tuple[pd.Series, int | None]:
@@ -75,9 +112,14 @@ def parse_numbers(column: pd.Series, decimal: str = ".") -> tuple[pd.Series, int
 
 def stray_error(value: Any, column: Any, place: str) -> ValueError:
     """The error for a cell that should hold a number."""
+    text = str(value)
+    fault = "is not a plain number; correct the cell, empty it if the value is missing"
+    if re.fullmatch(GROUPED, text):
+        fault = "may have a thousands separator; save the numbers without one, or with 4 decimals"
+    elif re.fullmatch(CODE, text):
+        fault = "looks like a code, in a column of numbers; correct the cell"
     return ValueError(
-        f"{place}, column {str(column)!r}: {str(value)[:60]!r} is not a plain number; correct the "
-        "cell, empty it if the value is missing, or leave the column out"
+        f"{place}, column {str(column)!r}: {text[:60]!r} {fault}, or leave the column out"
     )
 
 
@@ -121,7 +163,7 @@ def array_dtype(sample: pd.Series) -> Any:
 def as_array(column: pd.Series, dtype: Any) -> np.ndarray:
     """A column in its `array_dtype`. Times are in UTC, and missing text is empty."""
     if dtype.kind == "T":
-        return np.array(column.astype("string").to_numpy(object, na_value=""), dtype)
+        return np.array(as_text(column).to_numpy(object, na_value=""), dtype)
     if dtype.kind == "M" and not isinstance(column.dtype, np.dtype):
         column = pd.to_datetime(column.astype(object), utc=True).dt.tz_localize(None)
     gaps = {"na_value": np.nan} if dtype.kind == "f" else {}

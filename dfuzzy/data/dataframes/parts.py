@@ -10,7 +10,7 @@ import dask
 import numpy as np
 import pandas as pd
 
-from dfuzzy.data.dataframes.cells import is_text_type
+from dfuzzy.data.dataframes.cells import NOTES, is_text_type
 
 SAMPLE_ROWS = 1000
 
@@ -71,6 +71,26 @@ def meta_of(rows: pd.DataFrame | Parts) -> pd.DataFrame:
 def sample_of(rows: pd.DataFrame | Parts) -> pd.DataFrame:
     """Rows of a table that are at hand."""
     return rows.sample if isinstance(rows, Parts) else rows
+
+
+class TextNotes(dict[str, Any]):
+    """The `NOTES` of a table that was text, with a way back to that text."""
+
+    as_written: Callable[[Any, Sequence[str]], Any]  # no item, as pandas saves `attrs` as JSON
+
+    def __deepcopy__(self, memo: Any) -> "TextNotes":
+        return self  # pandas copies `attrs` at every step
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
+
+
+def as_written(rows: pd.DataFrame | Parts, names: Sequence[str]) -> pd.DataFrame | Parts:
+    """The table, with its file's text in those of these columns that numbers would change."""
+    notes = meta_of(rows).attrs.get(NOTES)
+    if isinstance(notes, TextNotes) and not isinstance(rows, DaskParts):
+        return notes.as_written(rows, names)
+    return rows
 
 
 class Part(Protocol):

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from dfuzzy.data.dataframes import cells
-from dfuzzy.data.dataframes.parts import DaskParts, Parts, meta_of, sample_of
+from dfuzzy.data.dataframes.parts import DaskParts, Parts, as_written, meta_of, sample_of
 from dfuzzy.data.frames import CLUSTER, Frame, free_names
 
 
@@ -48,8 +48,8 @@ class RowFrame(Frame):
     def identifiers(self, start: int, stop: int) -> pd.DataFrame:
         """The index and the carried columns of some rows, in their own types."""
         select = self._selection
-        if not isinstance(self.rows, Parts):
-            return select(self.rows.iloc[start:stop])
+        if not isinstance(self._written, Parts):
+            return select(self._written.iloc[start:stop])
         if not select.names:
             return pd.DataFrame(index=pd.RangeIndex(stop - start))
         edges = np.cumsum((0, *self.rows.lengths))
@@ -60,7 +60,7 @@ class RowFrame(Frame):
 
     def coordinates(self, table: Any) -> Mapping[Hashable, Any]:
         """The identifiers, in types that a store can hold."""
-        select, rows = self._selection, self.rows
+        select, rows = self._selection, self._written
         sample = select(sample_of(rows))
         arrays = {}
         for name, column in sample.items():
@@ -75,9 +75,13 @@ class RowFrame(Frame):
         return {name: (self.dims, x) for name, x in zip(names, arrays.values(), strict=True)}
 
     @functools.cached_property
+    def _written(self) -> pd.DataFrame | Parts:
+        return as_written(self.rows, self.carried)
+
+    @functools.cached_property
     def _parts(self) -> list[Any]:
-        assert isinstance(self.rows, Parts)
-        return self.rows.delayed(self._selection.columns)
+        assert isinstance(self._written, Parts)
+        return self._written.delayed(self._selection.columns)
 
     @functools.cached_property
     def _selection(self) -> "_Selection":
@@ -106,7 +110,7 @@ class _Selection:
         found = [rows.index.get_level_values(level) for level in range(self.n_levels)]
         found += [rows[key] if self.by_name else rows.iloc[:, key] for key in self.columns]
         # Objects and categories may differ from part to part, and a file needs one type.
-        arrays = [x.astype("string").array if _is_loose(x.dtype) else x.array for x in found]
+        arrays = [cells.as_text(x).array if _is_loose(x.dtype) else x.array for x in found]
         return pd.DataFrame(dict(zip(self.names, arrays, strict=True)), pd.RangeIndex(len(rows)))
 
 

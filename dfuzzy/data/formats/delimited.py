@@ -12,10 +12,11 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import dask
+import numpy as np
 import pandas as pd
 
 from dfuzzy.data.dataframes import cells
-from dfuzzy.data.dataframes.parts import SAMPLE_ROWS, FileTable
+from dfuzzy.data.dataframes.parts import SAMPLE_ROWS, FileTable, TextNotes
 from dfuzzy.data.formats import pieces
 from dfuzzy.data.formats.dialect import Dialect, find_dialect
 from dfuzzy.data.formats.pieces import Piece
@@ -27,17 +28,32 @@ from dfuzzy.data.storage.redaction import redacting
 _HEAD_BYTES = 4 * 2**20
 _GZIP_RATIO = 4  # as is usual for numbers
 _TOTAL = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt|totale|totaal):?", re.IGNORECASE)
+_MEAN = re.compile(r"(mean|average|avg|mittelwert|moyenne):?", re.IGNORECASE)
+_FOOTER_ROWS = 6
+# In a file with semicolons, a number whose point cannot be a thousands separator.
+_DECIMAL_POINT = re.compile(
+    rb'(?<![^;\r\n "])(?!%b(?![0-9eE]))[-+]?[0-9]*\.[0-9]+(?:[eE][-+]?[0-9]+)? *"?(?![^;\r\n])'
+    % cells.GROUPED.encode()
+)
 _UNNAMED_INDEX = "index"
+_DIGITS = "digits"  # in place of a dtype: numbers as written, but with a decimal point
+
+_Cell = tuple[str | float, Piece, int]  # a value, and its row in a piece
 
 
 def open_delimited(files: Sequence[File]) -> pd.DataFrame | FileTable:
     """A DataFrame if the files are small, and else a lazy table."""
     is_small = sum(_unpacked_size(file) for file in files) <= paths.SMALL_BYTES
-    table = FileTable([file.url for file in files], functools.partial(_survey, files, is_small))
+    sources = [file.url for file in files]
+    if not is_small:
+        return FileTable(sources, functools.partial(_survey, files, is_small))
+    meta, parts = _survey(files, is_small)
     # A gzipped file may hold far more than its size suggests.
-    if is_small and sum(table.lengths) * table.meta.shape[1] <= paths.SMALL_BYTES // 2:
-        return table.compute()
-    return table
+    if sum(part.n_rows for part in parts) * meta.shape[1] > paths.SMALL_BYTES // 2:
+        return FileTable(sources, lambda: (meta, parts))
+    parts = [replace(part, data=part.piece.load()) for part in parts]
+    meta.attrs[cells.NOTES].as_written = functools.partial(_as_written, parts)
+    return FileTable(sources, lambda: (meta, parts)).compute()
 
 
 def _unpacked_size(file: File) -> int:
@@ -52,7 +68,11 @@ class _Column:
     kinds: frozenset[str] = frozenset()  # as NumPy names them
     has_gaps: bool = False
     total: float = 0.0
-    stray: tuple[str, Piece, int] | None = None  # the first cell that is no number, and its row
+    stray: _Cell | None = None  # the first cell that is no number
+    infinite: _Cell | None = None
+    code: _Cell | None = None
+    grouped: _Cell | None = None  # the first whose point may be a thousands separator
+    has_whole: bool = False  # known only where no point is clearly decimal
 
     def __add__(self, other: "_Column") -> "_Column":
         return _Column(
@@ -61,7 +81,17 @@ class _Column:
             self.has_gaps or other.has_gaps,
             self.total + other.total,
             self.stray or other.stray,
+            self.infinite or other.infinite,
+            self.code or other.code,
+            self.grouped or other.grouped,
+            self.has_whole or other.has_whole,
         )
+
+    def settled(self, has_decimal_point: bool) -> "_Column":
+        """Once all rows are seen, with a cell that can be read in two ways as its stray."""
+        code = self.code if self.tally.is_numbers and self.tally.shortest else None
+        grouped = self.grouped if self.has_whole and not has_decimal_point else None
+        return replace(self, stray=self.stray or code or grouped)
 
     @property
     def dtype(self) -> str:
@@ -81,6 +111,8 @@ class _Scan:
     names: list[str]
     pieces: list[tuple[Piece, int]]  # with their numbers of rows
     columns: dict[str, _Column]
+    with_empty_rows: list[tuple[Piece, int]]  # the pieces, if those above the last row count
+    has_decimal_point: bool
 
 
 @dataclass(frozen=True, repr=False)
@@ -89,23 +121,62 @@ class _Part:
     n_rows: int
     fields: Mapping[str, int]
     dtypes: Mapping[str, str]
+    data: bytes = b""  # of a table in memory, which must not depend on its file
 
     def read(self, columns: Sequence[str]) -> pd.DataFrame:
-        text = {self.fields[name] for name in columns if self.dtypes[name] == "string"}
+        text = {self.fields[name] for name in columns if self.dtypes[name] in ("string", _DIGITS)}
         only = [self.fields[name] for name in columns] or [0]
         with _named_failures(self.piece.file):
-            rows = self.piece.parse(self.piece.load(), text, only)
+            rows = self.piece.parse(self.data or self.piece.load(), text, only)
         if len(rows) != self.n_rows:
             raise ValueError(f"{self.piece.file.name} changed while it was read; start again")
         return pd.DataFrame({name: self._typed(rows, name) for name in columns}, rows.index)
+
+    def with_text(self, names: Sequence[str]) -> "_Part":
+        return replace(self, dtypes={**self.dtypes, **dict.fromkeys(names, _DIGITS)})
+
+    def changed(self, names: Sequence[str]) -> list[str]:
+        """The columns whose numbers would not give their text back."""
+        numbers, texts = self.read(names), self.with_text(names).read(names)
+        return [name for name in names if (numbers[name].astype("string") != texts[name]).any()]
 
     def _typed(self, rows: pd.DataFrame, name: str) -> pd.Series:
         column, dtype = rows[self.fields[name]], self.dtypes[name]
         if dtype == "string":
             return column.str.strip()
+        if dtype == _DIGITS:
+            return cells.filled_text(column).str.replace(self.piece.dialect.decimal, ".")
         if not cells.is_number_type(column.dtype):
             column = cells.parse_numbers(column, self.piece.dialect.decimal)[0]
         return column.astype(dtype)
+
+
+def _as_written(parts: Sequence[_Part], rows: Any, names: Sequence[str]) -> Any:
+    """Carried columns are read again, as text, so that the features need only be parsed."""
+    names = [n for n in names if parts[0].dtypes.get(n, "").lower() in ("int64", "float64")]
+    if not names:
+        return rows
+    is_lazy = isinstance(rows, FileTable)
+    checks = (dask.delayed(functools.partial(part.changed, names))() for part in parts)
+    found = dask.compute(*checks) if is_lazy else [part.changed(names) for part in parts]
+    if not (names := sorted(set().union(*found))):
+        return rows
+    written = [part.with_text(names) for part in parts]
+    if is_lazy:
+        return FileTable(rows.sources, lambda: (_first_rows(written), written))
+    numbers, text = (
+        pd.concat([part.read(names) for part in x], ignore_index=True).reindex(rows.index)
+        for x in (parts, written)
+    )
+    rows = rows.copy(deep=False)
+    for name in names:
+        if rows[name].equals(numbers[name]):  # it may have been edited since
+            rows[name] = text[name]
+    return rows
+
+
+def _first_rows(parts: Sequence[_Part]) -> pd.DataFrame:
+    return parts[0].read(list(parts[0].dtypes)).head(SAMPLE_ROWS).reset_index(drop=True)
 
 
 def _survey(files: Sequence[File], is_small: bool) -> tuple[pd.DataFrame, list[_Part]]:
@@ -126,21 +197,30 @@ def _survey(files: Sequence[File], is_small: bool) -> tuple[pd.DataFrame, list[_
                 f"has the column {listing(sorted(odd))}; the files must have the same columns"
             )
         columns = {name: column + scan.columns[name] for name, column in columns.items()}
+    has_decimal_point = any(scan.has_decimal_point for scan in scans)
+    columns = {name: column.settled(has_decimal_point) for name, column in columns.items()}
+    text = [n for n, c in columns.items() if c.dtype == "string" and not c.tally.is_numbers]
+    if not scans[0].pieces[0][0].dialect.header[0] and scans[0].names[0] in columns:
+        text.append(scans[0].names[0])  # row names or numbers, as pandas and R write them
+    has_empty_rows = any(p.keeps_empty_rows for scan in scans for p, _ in scan.with_empty_rows)
+    if has_empty_rows and not any(columns[name].kinds for name in text):
+        # Only its position identifies a row, so none may move.
+        scans = [replace(scan, pieces=scan.with_empty_rows) for scan in scans]
+        columns = {name: replace(column, has_gaps=True) for name, column in columns.items()}
     dtypes = {name: column.dtype for name, column in columns.items()}
     parts = []
     for scan in scans:
         fields = {name: position for position, name in enumerate(scan.names)}
         parts += [_Part(piece, n, fields, dtypes) for piece, n in scan.pieces]
-    meta = parts[0].read(list(columns)).head(SAMPLE_ROWS).reset_index(drop=True)
-    text = [n for n, c in columns.items() if dtypes[n] == "string" and not c.tally.is_numbers]
-    if not parts[0].piece.dialect.header[0] and scans[0].names[0] in columns:
-        text.append(scans[0].names[0])  # row names or numbers, as pandas and R write them
     strays = {
-        name: [column.stray[0], column.stray[1].place(column.stray[2])]
+        name: [cell[0], cell[1].place(cell[2])]
         for name, column in columns.items()
-        if column.stray and column.kinds != {"b"}
+        if (cell := column.stray or column.infinite) and column.kinds != {"b"}
     }
-    meta.attrs[cells.NOTES] = {"sources": [f.url for f in files], "text": text, "strays": strays}
+    notes = TextNotes(sources=[file.url for file in files], text=text, strays=strays)
+    notes.as_written = functools.partial(_as_written, parts)
+    meta = _first_rows(parts)
+    meta.attrs[cells.NOTES] = notes
     return meta, parts
 
 
@@ -163,17 +243,38 @@ def _named_failures(file: File) -> Iterator[None]:
 def _scan(file: File) -> _Scan:
     with _named_failures(file):
         dialect, start = _read_head(file)
-        found, columns, last = [], [_Column()] * len(dialect.header), None
+        found, columns = [], [_Column()] * len(dialect.header)
+        tail: list[tuple[pd.Series, Piece, int]] = []
+        padded: list[tuple[Piece, int]] = []
+        with_empty_rows = []
+        has_decimal_point = dialect.separator != ";" or dialect.decimal != "."  # or no doubt
         for piece, data in pieces.cut(file, dialect, start):
-            if len(rows := piece.parse(data)):
-                found.append((piece, len(rows)))
-                judged, last = _judge(piece, data, rows), rows.iloc[-1]
+            n_empty = piece.count_empty_rows(data)
+            if n_rows := len(rows := piece.parse(data)):
+                found.append((piece, n_rows))
+                last = _with_empty_rows(piece.trimmed(data), data, n_rows) if n_empty else found[-1]
+                with_empty_rows = [*padded, last]
+                has_decimal_point = has_decimal_point or bool(
+                    b"." in data and _DECIMAL_POINT.search(data)
+                )
+                judged = _judge(piece, data, rows, has_decimal_point)
                 columns = [a + b for a, b in zip(columns, judged, strict=True)]
-    if last is not None:
-        _refuse_footer(last, columns, *found[-1])
+                ends = ((rows.iloc[k], piece, k) for k in range(n_rows)[-_FOOTER_ROWS:])
+                tail = [*tail, *ends][-_FOOTER_ROWS:]
+            if n_rows + n_empty:
+                padded.append((replace(piece, keeps_empty_rows=n_empty > 0), n_rows + n_empty))
+    if tail:
+        _refuse_summaries(tail, columns, sum(n for _, n in found))
+        _refuse_note(*tail[-1])
     names = _names(dialect.header)
     named = zip(names, dialect.header, columns, strict=True)
-    return _Scan(names, found, {name: c for name, given, c in named if given or c.kinds})
+    kept = {name: c for name, given, c in named if given or c.kinds}
+    return _Scan(names, found, kept, with_empty_rows, has_decimal_point)
+
+
+def _with_empty_rows(piece: Piece, data: bytes, n_rows: int) -> tuple[Piece, int]:
+    count = piece.count_empty_rows(data[: piece.length])
+    return replace(piece, keeps_empty_rows=count > 0), n_rows + count
 
 
 def _read_head(file: File) -> tuple[Dialect, int]:
@@ -200,15 +301,29 @@ def _names(header: Sequence[str]) -> list[str]:
     return list(names)
 
 
-def _judge(piece: Piece, data: bytes, rows: pd.DataFrame) -> list[_Column]:
+def _judge(piece: Piece, data: bytes, rows: pd.DataFrame, has_decimal_point: bool) -> list[_Column]:
     judged = [_judge_column(piece, column) for _, column in rows.items()]
-    whole = [k for k, column in enumerate(judged) if column.kinds == {"i"}]
     zeros = rb'0(?<![^%b\r\n "]0)[0-9]' % re.escape(piece.dialect.separator).encode()
-    if whole and re.search(zeros, data):  # parsing has dropped any leading zeros
-        written = piece.parse(data, whole, whole)
-        for k in whole:
-            judged[k] = replace(judged[k], tally=cells.tally(written[k]))
+    # Parsing hides leading zeros, long runs of digits, and how many digits follow a point.
+    unsure = {"u"} if has_decimal_point else {"u", "f"}
+    if any(column.kinds == {"i"} for column in judged) and re.search(zeros, data):
+        unsure.add("i")
+    if again := [k for k, c in enumerate(judged) if c.kinds & unsure or c.tally.codes]:
+        for k, column in piece.parse(data, again, again).items():
+            text = cells.filled_text(column)
+            judged[k] = replace(
+                judged[k],
+                tally=cells.tally(text),
+                code=_first(text, text.str.fullmatch(cells.CODE), piece),
+                grouped=_first(text, text.str.fullmatch(cells.GROUPED), piece),
+                has_whole=bool(text.str.fullmatch("[-+]?[0-9]+").any()),
+            )
     return judged
+
+
+def _first(column: pd.Series, wanted: pd.Series, piece: Piece) -> _Cell | None:
+    found = np.flatnonzero(wanted.to_numpy(bool, na_value=False))
+    return (column.iloc[found[0]], piece, int(found[0])) if len(found) else None
 
 
 def _judge_column(piece: Piece, column: pd.Series) -> _Column:
@@ -223,27 +338,48 @@ def _judge_column(piece: Piece, column: pd.Series) -> _Column:
         column = numbers
     if not (count := int(column.count())):
         return _Column(has_gaps=True)
-    kinds, total = frozenset(column.dtype.kind), float(column.astype("Float64").sum())
-    if kinds == {"u"}:  # too long for any measurement, and for int64
-        tally = cells.Tally(count, 0, count)
-    return _Column(tally or cells.Tally(count), kinds, count < len(column), total)
-
-
-def _refuse_footer(last: pd.Series, columns: Sequence[_Column], piece: Piece, n_rows: int) -> None:
-    values: list[Any] = [value if pd.notna(value) else "" for value in last]
-    is_sum = any(
-        not isinstance(value, str) and math.isclose(2 * value, column.total, rel_tol=0.01)
-        for value, column in zip(values, columns, strict=True)
+    kind, values = column.dtype.kind, column.astype("Float64")
+    infinite = _first(values, values.abs() == math.inf, piece)
+    digits = len(str(column.abs().min())) if kind == "i" else 0
+    return _Column(
+        tally or cells.Tally(count, shortest=digits),
+        frozenset(kind),
+        count < len(column),
+        math.nan if infinite else float(values.sum()),
+        infinite=infinite,
+        has_whole=kind == "i",
     )
-    if is_sum and any(_TOTAL.fullmatch(str(value).strip()) for value in values):
-        raise ValueError(
-            f"{piece.place(n_rows - 1)} holds the columns' totals, and would be clustered as a "
-            "row; remove it"
-        )
-    if len(values) > 1 and last.iloc[1:].isna().all():
+
+
+def _refuse_summaries(
+    tail: Sequence[tuple[pd.Series, Piece, int]], columns: Sequence[_Column], n_rows: int
+) -> None:
+    """Refuse a row among the last that holds the sums or the means of the rows above it."""
+    sums = np.array([column.total for column in columns])
+    counts = np.array([column.tally.numbers for column in columns])
+    for row, piece, position in reversed(tail):
+        values = np.array([math.nan if isinstance(x, str) or pd.isna(x) else x for x in row], float)
+        filled = np.isfinite(values)
+        sums, counts, n_rows = sums - np.where(filled, values, 0), counts - filled, n_rows - 1
+        labels = [x.strip() for x in row if isinstance(x, str)]
+        is_total = any(map(_TOTAL.fullmatch, labels)) and np.isclose(values, sums, 0.02).any()
+        means = sums / np.maximum(counts, 1)
+        is_mean = any(map(_MEAN.fullmatch, labels)) and np.isclose(values, means, 0.02).any()
+        # With no label to go by, more must agree than would by chance.
+        agreed = int((np.isclose(values, sums, 1e-4, 0) & (values != 0)).sum())
+        is_sums = 2 * agreed > filled.sum() and n_rows >= (4 if agreed > 1 else 20)
+        if is_total or is_mean or is_sums:
+            raise ValueError(
+                f"{piece.place(position)} holds the columns' {'means' if is_mean else 'totals'}, "
+                "and would be clustered as a row; remove it"
+            )
+
+
+def _refuse_note(last: pd.Series, piece: Piece, position: int) -> None:
+    if len(last) > 1 and last.iloc[1:].isna().all():
         line = piece.load().rstrip(b"\r\n")[-1000:].splitlines()[-1]
         if piece.dialect.separator.encode() not in line:
             raise ValueError(
-                f"{piece.place(n_rows - 1)} has only one cell; remove it if it is a note, or copy "
+                f"{piece.place(position)} has only one cell; remove it if it is a note, or copy "
                 "the file again if it was cut short"
             )

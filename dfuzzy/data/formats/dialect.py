@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from dfuzzy.data.dataframes.cells import GAPS, NUMBER
+from dfuzzy.data.dataframes.cells import GAPS, GROUPED, NUMBER
 from dfuzzy.data.storage.paths import ending
 
 LONGEST_ROW = 64 * 2**20
@@ -16,7 +16,9 @@ _ROWS_TO_JUDGE = 200
 _is_number = re.compile(NUMBER).fullmatch
 _COMMA_DECIMAL = re.compile(r"[-+]?[0-9.]*,[0-9]+(?:[eE][-+]?[0-9]+)?")
 _POINT_DECIMAL = re.compile(r"[-+]?[0-9,]*\.[0-9]+(?:[eE][-+]?[0-9]+)?")
-_MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
+_MAYBE_THOUSANDS = re.compile(GROUPED)
+_NAME_OF_LABELS = re.compile(r"gene|probe|sample|name|(.*[_ ])?id", re.IGNORECASE)
+_MOST_NOTES = 5  # that look like rows
 
 Record = tuple[int, int, list[str]]  # its first and last line, from 1, and its cells
 
@@ -120,25 +122,28 @@ def _find_header(
         named = sum(map(bool, cells)) + (not cells[0])  # an index column needs no name
         return len(cells) >= numeric[-1] and 2 * named > in_use
 
-    start = next(
-        (
-            k
-            for k, (_, _, cells) in enumerate(rows)
-            if len(cells) > numeric[-1]
-            and is_wide(cells)
-            and in_numeric(cells)
-            and not words(cells)
-        ),
-        len(rows),
-    )
+    def is_row(cells: list[str]) -> bool:
+        is_full = len(cells) > numeric[-1] and is_wide(cells)
+        return is_full and bool(in_numeric(cells)) and not words(cells)
+
+    def naming(row: Record) -> tuple[int, bool]:
+        cells, is_comment = row[2], row[2][0].startswith("#")
+        count = len({x for x in cells if x and not _is_number(x)})
+        return 0 if is_comment and len(cells) > width else count, not is_comment
+
+    start = next((k for k, row in enumerate(rows) if is_row(row[2])), len(rows))
     above = [row for row in rows[:start] if is_wide(row[2]) and words(row[2])]
+    if not above:  # notes such as "Run,12,3" look like rows, but are set apart from the header
+        for before, row in itertools.pairwise(rows[:-1][start : start + _MOST_NOTES + 1]):
+            is_apart = row[0] > before[1] + 1 or before[2][0].startswith("#")
+            if is_apart and is_wide(row[2]) and len(words(row[2])) == len(numeric):
+                above = [row]
+                break
     if above:
         # Notes may stand above an empty line, group names above the header, and units below it.
         lines = {first - 1 for first, _, _ in above} - {last for _, last, _ in above}
         block = [row for row in above if row[0] > max(lines)]
-        _, last, names = max(
-            block, key=lambda row: len({x for x in row[2] if x and not _is_number(x)})
-        )
+        _, last, names = max(block, key=naming)
         lacks_row_names = len(names) == width - 1 and bool(filled[-1])  # as R writes tables
         return [""] * lacks_row_names + names, last
     first, last, cells = rows[min(start, len(rows) - 1)]
@@ -147,6 +152,8 @@ def _find_header(
     if labels.isdisjoint(itertools.chain(*below)):  # as a class name such as "oak" would not be
         values = [cell for row in below for cell in in_numeric(row)]
         verdict = _are_names(in_numeric(cells), values, bool(labels) or not cells[0])
+        if 0 not in numeric and filled[0] and _NAME_OF_LABELS.fullmatch(cells[0]):
+            verdict = True
         if verdict is None:
             raise ValueError(
                 f"cannot tell whether line {first} of {name} is a header or a row; give the file "
@@ -178,5 +185,6 @@ def _are_names(cells: Sequence[str], below: Sequence[str], has_label: bool) -> b
         return True
     if is_steady and is_whole and over_fractions and (has_label or len(values) > 2):
         return True
-    is_odd = is_whole or (is_steady and len(values) > 4)
+    is_rounder = over_fractions and any(cell.lstrip("-").isdecimal() for cell in cells)  # as doses
+    is_odd = is_whole or (is_steady and (len(values) > 4 or is_rounder))
     return None if has_label and is_odd and len(set(values)) == len(values) else False

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dfuzzy.data.dataframes.cells import is_number_type
+from dfuzzy.data.dataframes.cells import as_text, is_number_type
 from dfuzzy.data.dataframes.row_frames import RowFrame
 from dfuzzy.data.frames import LabelledFrame
 from dfuzzy.data.storage.paths import ending
@@ -75,7 +75,7 @@ class TextWriter(Writer):
         rows = self._rows.of(region, layers)
         for name, dtype in rows.dtypes.items():
             if not is_number_type(dtype) and dtype.kind != "M":
-                rows[name] = rows[name].astype("string").map(_inert, na_action="ignore")
+                rows[name] = as_text(rows[name]).map(_inert, na_action="ignore")
         header = [_inert(name) for name in rows.columns] if self._is_first else False
         # With both characters in the line end, either one inside a cell gets it quoted.
         rows.to_csv(
