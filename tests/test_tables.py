@@ -277,6 +277,11 @@ def test_carried_numbers_come_out_as_written(codes, tmp_path):
     assert list(open_result(tmp_path / "result.zarr").code.values) == codes
 
 
+@any_cut
+def test_infinity_may_be_the_nodata_value(tmp_path):
+    assert fit(read(tmp_path, column_of(["1", "Inf", "2", "9"])), nodata=np.inf).n_skipped_ == 1
+
+
 def test_carried_decimal_commas_become_points(tmp_path):
     X = read(tmp_path, column_of(["-1,50", "2", "3,5"], ";"))
     assert list(result_of(X, tmp_path, features=["x"]).code) == ["-1.50", "2", "3.5"]

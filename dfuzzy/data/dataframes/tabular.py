@@ -37,7 +37,7 @@ def read_tabular(X: Any, request: Request) -> Table:
         if isinstance(source, str)
     }
     used = sorted({*chosen, *(position for (position,) in named.values())})
-    _refuse_known_strays(meta, used, isinstance(rows, Parts))
+    _refuse_known_strays(meta, used, isinstance(rows, Parts), request.nodata)
 
     def converter(positions: Sequence[int]) -> _Converter:
         return _Converter(meta.columns[positions], cells.matrix_dtype(meta.dtypes.iloc[positions]))
@@ -151,13 +151,15 @@ def _chosen(rows: pd.DataFrame | Parts, meta: pd.DataFrame, request: Request) ->
     return chosen
 
 
-def _refuse_known_strays(meta: pd.DataFrame, positions: Sequence[int], is_lazy: bool) -> None:
+def _refuse_known_strays(
+    meta: pd.DataFrame, positions: Sequence[int], is_lazy: bool, nodata: float | None
+) -> None:
     """A reader knows a stray word's file and line. In memory, it may have been corrected since."""
     strays = meta.attrs.get(cells.NOTES, {}).get("strays", {})
     for position in positions if strays else ():
         if (name := meta.columns[position]) in strays:
             value, place = strays[name]
-            if is_lazy or meta.iloc[:, position].isin([value]).any():
+            if value != nodata and (is_lazy or meta.iloc[:, position].isin([value]).any()):
                 raise cells.stray_error(value, name, place)
 
 
