@@ -327,11 +327,11 @@ def test_one_clear_decimal_point_settles_the_others(last, tmp_path):
 
 @any_cut
 @pytest.mark.parametrize("separator", ",;\t")
-def test_an_empty_row_keeps_its_place_if_nothing_else_identifies_rows(separator, tmp_path):
-    text = "a,b\n1,1\n,\n9,9\n\n" + ",\n" * 13 + "1,2\n5,5\n" + ",\n" * 13
+def test_empty_rows_are_ignored_and_a_row_of_gaps_keeps_its_place(separator, tmp_path):
+    text = "a,b\n1,1\nNA,\n9,9\n\n" + ",\n" * 13 + "1,2\n5,5\n" + ",\n" * 13
     result = result_of(read(tmp_path, text.replace(",", separator)), tmp_path)
     kept = result[result.label != "-1"]
-    assert (len(result), list(kept.row)) == (18, ["0", "2", "16", "17"])
+    assert (len(result), list(kept.row)) == (5, ["0", "2", "3", "4"])
     assert list(kept.label.astype(int)) == list(fit([[1, 1], [9, 9], [1, 2], [5, 5]]).labels_)
 
 

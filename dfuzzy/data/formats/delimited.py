@@ -4,21 +4,20 @@ import codecs
 import contextlib
 import functools
 import gzip
-import math
-import re
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import dask
-import numpy as np
 import pandas as pd
 
 from dfuzzy.data.dataframes import cells
 from dfuzzy.data.dataframes.parts import SAMPLE_ROWS, FileTable, TextNotes
 from dfuzzy.data.formats import pieces
+from dfuzzy.data.formats.columns import Column, judge, points_are_decimal
 from dfuzzy.data.formats.dialect import Dialect, find_dialect
+from dfuzzy.data.formats.footers import FOOTER_ROWS, refuse_note, refuse_summaries
 from dfuzzy.data.formats.pieces import Piece
 from dfuzzy.data.request import listing
 from dfuzzy.data.storage import paths
@@ -27,18 +26,8 @@ from dfuzzy.data.storage.redaction import redacting
 
 _HEAD_BYTES = 4 * 2**20
 _GZIP_RATIO = 4  # as is usual for numbers
-_TOTAL = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt|totale|totaal):?", re.IGNORECASE)
-_MEAN = re.compile(r"(mean|average|avg|mittelwert|moyenne):?", re.IGNORECASE)
-_FOOTER_ROWS = 6
-# In a file with semicolons, a number whose point cannot be a thousands separator.
-_DECIMAL_POINT = re.compile(
-    rb'(?<![^;\r\n "])(?!%b(?![0-9eE]))[-+]?[0-9]*\.[0-9]+(?:[eE][-+]?[0-9]+)? *"?(?![^;\r\n])'
-    % cells.GROUPED.encode()
-)
 _UNNAMED_INDEX = "index"
 _DIGITS = "digits"  # in place of a dtype: numbers as written, but with a decimal point
-
-_Cell = tuple[str | float, Piece, int]  # a value, and its row in a piece
 
 
 def open_delimited(files: Sequence[File]) -> pd.DataFrame | FileTable:
@@ -61,57 +50,12 @@ def _unpacked_size(file: File) -> int:
 
 
 @dataclass(frozen=True)
-class _Column:
-    """What some rows of a column hold."""
-
-    tally: cells.Tally = field(default_factory=cells.Tally)
-    kinds: frozenset[str] = frozenset()  # as NumPy names them
-    has_gaps: bool = False
-    total: float = 0.0
-    stray: _Cell | None = None  # the first cell that is no number
-    infinite: _Cell | None = None
-    code: _Cell | None = None
-    grouped: _Cell | None = None  # the first whose point may be a thousands separator
-    has_whole: bool = False  # known only where no point is clearly decimal
-
-    def __add__(self, other: "_Column") -> "_Column":
-        return _Column(
-            self.tally + other.tally,
-            self.kinds | other.kinds,
-            self.has_gaps or other.has_gaps,
-            self.total + other.total,
-            self.stray or other.stray,
-            self.infinite or other.infinite,
-            self.code or other.code,
-            self.grouped or other.grouped,
-            self.has_whole or other.has_whole,
-        )
-
-    def settled(self, has_decimal_point: bool) -> "_Column":
-        """Once all rows are seen, with a cell that can be read in two ways as its stray."""
-        code = self.code if self.tally.is_numbers and self.tally.shortest else None
-        grouped = self.grouped if self.has_whole and not has_decimal_point else None
-        return replace(self, stray=self.stray or code or grouped)
-
-    @property
-    def dtype(self) -> str:
-        if self.kinds == {"b"}:
-            return "boolean" if self.has_gaps else "bool"
-        if self.stray or not self.tally.is_numbers:
-            return "string"
-        if self.kinds == {"i"}:
-            return "Int64" if self.has_gaps else "int64"
-        return "float64"
-
-
-@dataclass(frozen=True)
 class _Scan:
     """What one file holds."""
 
     names: list[str]
     pieces: list[tuple[Piece, int]]  # with their numbers of rows
-    columns: dict[str, _Column]
-    with_empty_rows: list[tuple[Piece, int]]  # the pieces, if those above the last row count
+    columns: dict[str, Column]
     has_decimal_point: bool
 
 
@@ -202,11 +146,6 @@ def _survey(files: Sequence[File], is_small: bool) -> tuple[pd.DataFrame, list[_
     text = [n for n, c in columns.items() if c.dtype == "string" and not c.tally.is_numbers]
     if not scans[0].pieces[0][0].dialect.header[0] and scans[0].names[0] in columns:
         text.append(scans[0].names[0])  # row names or numbers, as pandas and R write them
-    has_empty_rows = any(p.keeps_empty_rows for scan in scans for p, _ in scan.with_empty_rows)
-    if has_empty_rows and not any(columns[name].kinds for name in text):
-        # Only its position identifies a row, so none may move.
-        scans = [replace(scan, pieces=scan.with_empty_rows) for scan in scans]
-        columns = {name: replace(column, has_gaps=True) for name, column in columns.items()}
     dtypes = {name: column.dtype for name, column in columns.items()}
     parts = []
     for scan in scans:
@@ -243,38 +182,24 @@ def _named_failures(file: File) -> Iterator[None]:
 def _scan(file: File) -> _Scan:
     with _named_failures(file):
         dialect, start = _read_head(file)
-        found, columns = [], [_Column()] * len(dialect.header)
+        found, columns = [], [Column()] * len(dialect.header)
         tail: list[tuple[pd.Series, Piece, int]] = []
-        padded: list[tuple[Piece, int]] = []
-        with_empty_rows = []
-        has_decimal_point = dialect.separator != ";" or dialect.decimal != "."  # or no doubt
+        has_decimal_point = False
         for piece, data in pieces.cut(file, dialect, start):
-            n_empty = piece.count_empty_rows(data)
             if n_rows := len(rows := piece.parse(data)):
                 found.append((piece, n_rows))
-                last = _with_empty_rows(piece.trimmed(data), data, n_rows) if n_empty else found[-1]
-                with_empty_rows = [*padded, last]
-                has_decimal_point = has_decimal_point or bool(
-                    b"." in data and _DECIMAL_POINT.search(data)
-                )
-                judged = _judge(piece, data, rows, has_decimal_point)
+                has_decimal_point = has_decimal_point or points_are_decimal(dialect, data)
+                judged = judge(piece, data, rows, has_decimal_point)
                 columns = [a + b for a, b in zip(columns, judged, strict=True)]
-                ends = ((rows.iloc[k], piece, k) for k in range(n_rows)[-_FOOTER_ROWS:])
-                tail = [*tail, *ends][-_FOOTER_ROWS:]
-            if n_rows + n_empty:
-                padded.append((replace(piece, keeps_empty_rows=n_empty > 0), n_rows + n_empty))
+                ends = ((rows.iloc[k], piece, k) for k in range(n_rows)[-FOOTER_ROWS:])
+                tail = [*tail, *ends][-FOOTER_ROWS:]
     if tail:
-        _refuse_summaries(tail, columns, sum(n for _, n in found))
-        _refuse_note(*tail[-1])
+        refuse_summaries(tail, columns, sum(n for _, n in found))
+        refuse_note(*tail[-1])
     names = _names(dialect.header)
     named = zip(names, dialect.header, columns, strict=True)
     kept = {name: c for name, given, c in named if given or c.kinds}
-    return _Scan(names, found, kept, with_empty_rows, has_decimal_point)
-
-
-def _with_empty_rows(piece: Piece, data: bytes, n_rows: int) -> tuple[Piece, int]:
-    count = piece.count_empty_rows(data[: piece.length])
-    return replace(piece, keeps_empty_rows=count > 0), n_rows + count
+    return _Scan(names, found, kept, has_decimal_point)
 
 
 def _read_head(file: File) -> tuple[Dialect, int]:
@@ -299,87 +224,3 @@ def _names(header: Sequence[str]) -> list[str]:
             name = f"{stem}.{(count := count + 1)}"
         names[name] = None
     return list(names)
-
-
-def _judge(piece: Piece, data: bytes, rows: pd.DataFrame, has_decimal_point: bool) -> list[_Column]:
-    judged = [_judge_column(piece, column) for _, column in rows.items()]
-    zeros = rb'0(?<![^%b\r\n "]0)[0-9]' % re.escape(piece.dialect.separator).encode()
-    # Parsing hides leading zeros, long runs of digits, and how many digits follow a point.
-    unsure = {"u"} if has_decimal_point else {"u", "f"}
-    if any(column.kinds == {"i"} for column in judged) and re.search(zeros, data):
-        unsure.add("i")
-    if again := [k for k, c in enumerate(judged) if c.kinds & unsure or c.tally.codes]:
-        for k, column in piece.parse(data, again, again).items():
-            text = cells.filled_text(column)
-            judged[k] = replace(
-                judged[k],
-                tally=cells.tally(text),
-                code=_first(text, text.str.fullmatch(cells.CODE), piece),
-                grouped=_first(text, text.str.fullmatch(cells.GROUPED), piece),
-                has_whole=bool(text.str.fullmatch("[-+]?[0-9]+").any()),
-            )
-    return judged
-
-
-def _first(column: pd.Series, wanted: pd.Series, piece: Piece) -> _Cell | None:
-    found = np.flatnonzero(wanted.to_numpy(bool, na_value=False))
-    return (column.iloc[found[0]], piece, int(found[0])) if len(found) else None
-
-
-def _judge_column(piece: Piece, column: pd.Series) -> _Column:
-    tally, stray = None, None
-    if column.dtype.kind not in "iuf" and column.notna().any():
-        tally = cells.tally(column)
-        for rows in (column.head(SAMPLE_ROWS), column):  # most text shows itself at once
-            numbers, stray = cells.parse_numbers(rows, piece.dialect.decimal)
-            if stray is not None:
-                cell = str(column.iloc[stray]).strip(), piece, stray
-                return _Column(tally, frozenset(column.dtype.kind), column.hasnans, 0.0, cell)
-        column = numbers
-    if not (count := int(column.count())):
-        return _Column(has_gaps=True)
-    kind, values = column.dtype.kind, column.astype("Float64")
-    infinite = _first(values, values.abs() == math.inf, piece)
-    digits = len(str(column.abs().min())) if kind == "i" else 0
-    return _Column(
-        tally or cells.Tally(count, shortest=digits),
-        frozenset(kind),
-        count < len(column),
-        math.nan if infinite else float(values.sum()),
-        infinite=infinite,
-        has_whole=kind == "i",
-    )
-
-
-def _refuse_summaries(
-    tail: Sequence[tuple[pd.Series, Piece, int]], columns: Sequence[_Column], n_rows: int
-) -> None:
-    """Refuse a row among the last that holds the sums or the means of the rows above it."""
-    sums = np.array([column.total for column in columns])
-    counts = np.array([column.tally.numbers for column in columns])
-    for row, piece, position in reversed(tail):
-        values = np.array([math.nan if isinstance(x, str) or pd.isna(x) else x for x in row], float)
-        filled = np.isfinite(values)
-        sums, counts, n_rows = sums - np.where(filled, values, 0), counts - filled, n_rows - 1
-        labels = [x.strip() for x in row if isinstance(x, str)]
-        is_total = any(map(_TOTAL.fullmatch, labels)) and np.isclose(values, sums, 0.02).any()
-        means = sums / np.maximum(counts, 1)
-        is_mean = any(map(_MEAN.fullmatch, labels)) and np.isclose(values, means, 0.02).any()
-        # With no label to go by, more must agree than would by chance.
-        agreed = int((np.isclose(values, sums, 1e-4, 0) & (values != 0)).sum())
-        is_sums = 2 * agreed > filled.sum() and n_rows >= (4 if agreed > 1 else 20)
-        if is_total or is_mean or is_sums:
-            raise ValueError(
-                f"{piece.place(position)} holds the columns' {'means' if is_mean else 'totals'}, "
-                "and would be clustered as a row; remove it"
-            )
-
-
-def _refuse_note(last: pd.Series, piece: Piece, position: int) -> None:
-    if len(last) > 1 and last.iloc[1:].isna().all():
-        line = piece.load().rstrip(b"\r\n")[-1000:].splitlines()[-1]
-        if piece.dialect.separator.encode() not in line:
-            raise ValueError(
-                f"{piece.place(position)} has only one cell; remove it if it is a note, or copy "
-                "the file again if it was cut short"
-            )

@@ -3,7 +3,7 @@
 import io
 import re
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
@@ -25,7 +25,6 @@ class Piece:
     start: int
     length: int
     lines_before: int
-    keeps_empty_rows: bool = False  # those of bare separators, as rows of gaps
 
     def load(self) -> bytes:
         """Its bytes."""
@@ -44,10 +43,9 @@ class Piece:
         fields = range(len(dialect.header) + 1)  # one spare, for a separator at a line's end
         # An empty row first, or pandas would take the extra cells of a long row for an index.
         lead = b'""' + f'{dialect.separator}""'.encode() * fields[-1] + b"\n"
-        plain, _ = _replace_empty_rows(data, dialect.separator, b'""' * self.keeps_empty_rows)
         try:
             rows = pd.read_csv(
-                io.BytesIO(lead + plain),
+                io.BytesIO(lead + _without_empty_rows(data, dialect.separator)),
                 sep=dialect.separator,
                 decimal=dialect.decimal,
                 header=None,
@@ -65,15 +63,6 @@ class Piece:
         if only is None and rows.pop(fields[-1]).notna().any():
             raise self._misshapen(data)
         return rows.iloc[1:]
-
-    def count_empty_rows(self, data: bytes) -> int:
-        """How many rows of bare separators it has."""
-        return _replace_empty_rows(data, self.dialect.separator, b"")[1]
-
-    def trimmed(self, data: bytes) -> "Piece":
-        """Without the empty rows at its end."""
-        end = len(data.rstrip(self.dialect.separator.encode() + b' \t\r\n"'))
-        return replace(self, length=end + len(re.split(rb"[\r\n]", data[end:], maxsplit=1)[0]))
 
     def place(self, row: int) -> str:
         """The file and line of one of its rows."""
@@ -145,20 +134,11 @@ def _whole_rows(data: bytes, separator: str) -> int:
         end = closed
 
 
-def _replace_empty_rows(data: bytes, separator: str, new: bytes) -> tuple[bytes, int]:
-    """Replace and count the rows of bare separators. Lines of white space are blanked."""
+def _without_empty_rows(data: bytes, separator: str) -> bytes:
+    """Blank the rows of bare separators, which spreadsheets leave, so that pandas skips them."""
     empty = rb'(?:[%b \t]|""(?!"))++(?![^\r\n])' % re.escape(separator).encode()
     ends: Any = (b"\n", b"\r") if b"\r" in data else (b"\n",)
     if not re.match(empty, data) and not any(re.search(end + empty, data) for end in ends):
-        return data, 0
-    count, spaces = 0, b" " if separator == "\t" else b" \t"
-
-    def replacement(match: re.Match[bytes]) -> bytes:
-        nonlocal count
-        if match[1] or not match[0].strip(spaces):
-            return match[1] or b""
-        count += 1
-        return new
-
+        return data
     pattern = rb"(?<![^\r\n])%b|(%b%b)" % (empty, _field_start(separator), _QUOTED)
-    return re.sub(pattern, replacement, data), count
+    return re.sub(pattern, rb"\1", data)
