@@ -22,7 +22,7 @@ SUITES = [
     "matrix",
     "startup",
 ]
-ON_REQUEST = ["billion"]
+ON_REQUEST = ["avx2", "billion"]
 PEERS = [
     "dask-ml",
     "faiss-cpu",

@@ -84,7 +84,8 @@ def test_rows_of_any_width_are_scaled_and_summed_by_label(dtype, n_features):
 @pytest.mark.skipif(VECTOR_BYTES == 32, reason="the other tests run with these vectors already")
 def test_kernels_are_right_with_avx2_alone(tmp_path):
     avx2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma"}
-    arguments = [__file__, "-q", "-p", "no:cacheprovider", "-k", "any_width or matches_numpy"]
+    files = [__file__, __file__.replace("test_kernels", "test_minkowski")]
+    arguments = [*files, "-q", "-p", "no:cacheprovider", "-k", "any_width or matches_numpy"]
     script = f"import pytest; raise SystemExit(pytest.main({arguments}))"
     assert " passed" in run_python(script, NUMBA_CACHE_DIR=str(tmp_path), **avx2)
 

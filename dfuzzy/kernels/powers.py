@@ -6,11 +6,21 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import overload
 from numpy.polynomial import Chebyshev, Polynomial
 
 from dfuzzy.kernels.jit import OPTIONS, inlined
-from dfuzzy.kernels.simd import Vector, call_llvm, fma, operation, where
+from dfuzzy.kernels.simd import (
+    VECTOR_BYTES,
+    Vector,
+    call_llvm,
+    fma,
+    join,
+    operation,
+    shuffle,
+    where,
+)
 
 # How `power` takes an exponent. Each kind compiles to its own code: None is 1, an int is
 # reached by multiplying, and a float goes through the logarithm.
@@ -165,6 +175,17 @@ def end_power(half: Vector, exponent: Exponent) -> Vector:
     return exp2(half) if isinstance(exponent, float) else half
 
 
+def _avx512_guess(builder: Any, x: Any) -> Any:
+    """Emit `1 / sqrt(x)` to 14 bits, for doubles."""
+    kind, mask = ir.VectorType(ir.DoubleType(), 8), ir.IntType(8)
+    signature = ir.FunctionType(kind, [kind, kind, mask])
+    guess = cgutils.get_or_insert_function(
+        builder.module, signature, "llvm.x86.avx512.rsqrt14.pd.512"
+    )
+    parts = (shuffle(builder, x, x, range(at, at + 8)) for at in range(0, x.type.count, 8))
+    return join(builder, [builder.call(guess, [part, part, mask(-1)]) for part in parts])
+
+
 @operation
 def inverse_sqrt(builder: Any, x: Any) -> Any:
     """`1 / sqrt(x)` for positive x, refined from a guess, which is quicker than the divider."""
@@ -172,11 +193,15 @@ def inverse_sqrt(builder: Any, x: Any) -> Any:
         root = call_llvm(builder, "sqrt", x)
         root.fastmath.add("fast")
         return builder.fdiv(_constant(x.type, 1), root, flags=["fast"])
-    integers = _Format(x).integers
-    # Halving the bits halves the logarithm; the constant that restores the bias errs by 3.5%.
-    half_bits = builder.lshr(builder.bitcast(x, integers), _constant(integers, 1))
-    y = builder.bitcast(builder.sub(_constant(integers, 0x5FE6EB50C7B537A9), half_bits), x.type)
-    for _ in range(2):  # expand 1 / sqrt(1 - e), where e = 1 - x * y**2; this leaves 1e-12
+    if VECTOR_BYTES == 64:
+        y, rounds = _avx512_guess(builder, x), 1
+    else:
+        # Halving the bits halves the logarithm; the constant that restores the bias errs by 3.5%.
+        integers = _Format(x).integers
+        half_bits = builder.lshr(builder.bitcast(x, integers), _constant(integers, 1))
+        bits = builder.sub(_constant(integers, 0x5FE6EB50C7B537A9), half_bits)
+        y, rounds = builder.bitcast(bits, x.type), 2
+    for _ in range(rounds):  # expand 1 / sqrt(1 - e), where e = 1 - x * y**2; this leaves 1e-12
         e = call_llvm(builder, "fmuladd", builder.fmul(builder.fneg(x), y), y, _constant(x.type, 1))
         series = _polynomial(builder, e, [1 / 2, 3 / 8])
         y = call_llvm(builder, "fmuladd", builder.fmul(y, e), series, y)

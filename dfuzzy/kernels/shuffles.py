@@ -17,6 +17,7 @@ from dfuzzy.kernels.simd import (
     VectorType,
     add_halves,
     address,
+    join,
     read_lanes,
     shuffle,
     write_lanes,
@@ -63,13 +64,6 @@ def _transpose(builder: Any, vectors: list[Any]) -> list[Any]:
             vectors[at], vectors[at + stride] = mix(a, b, low), mix(a, b, [x + stride for x in low])
         stride *= 2
     return vectors
-
-
-def _join(builder: Any, vectors: list[Any]) -> Any:
-    while len(vectors) > 1:
-        pairs = zip(vectors[::2], vectors[1::2], strict=True)
-        vectors = [shuffle(builder, a, b, range(2 * a.type.count)) for a, b in pairs]
-    return vectors[0]
 
 
 def _add_as_doubles(builder: Any, pointer: Any, vector: Any, dtype: Any) -> None:
@@ -120,7 +114,7 @@ def copy_columns(
 
         shift, factor, wanted, vectors = repeated(0), repeated(1), context.get_value_type(kind), []
         for first in range(size):
-            raw = _join(builder, [piece(k) for k in range(first, kind.lanes, size)])
+            raw = join(builder, [piece(k) for k in range(first, kind.lanes, size)])
             x = _convert(builder, raw, rows.dtype, wanted)
             vectors.append(builder.fmul(builder.fsub(x, shift), factor))
         lines = _lines(context, builder, tile, target, left, size)

@@ -47,6 +47,14 @@ def shuffle(builder: Any, first: Any, second: Any, picks: Any) -> Any:
     return builder.shuffle_vector(first, second, ir.VectorType(INT32, len(picks))(picks))
 
 
+def join(builder: Any, vectors: list[Any]) -> Any:
+    """Emit one vector of the lanes of 1, 2, 4 or more."""
+    while len(vectors) > 1:
+        pairs = zip(vectors[::2], vectors[1::2], strict=True)
+        vectors = [shuffle(builder, a, b, range(2 * a.type.count)) for a, b in pairs]
+    return vectors[0]
+
+
 def call_llvm(builder: Any, name: str, *values: Any) -> Any:
     """Emit a call of one of LLVM's functions on vectors."""
     kind = values[0].type

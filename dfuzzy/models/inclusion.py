@@ -16,9 +16,23 @@ from dfuzzy.engine.problem import Problem
 from dfuzzy.engine.rule import Rule
 from dfuzzy.engine.solver import Solution
 from dfuzzy.kernels import sums
+from dfuzzy.kernels.jit import inlined
 from dfuzzy.kernels.program import step
 from dfuzzy.kernels.shuffles import add_four_totals
-from dfuzzy.kernels.simd import Array, element, filled, fma, lanes, load2, load4, store, where
+from dfuzzy.kernels.simd import (
+    Array,
+    Vector,
+    element,
+    filled,
+    fma,
+    lanes,
+    load,
+    load2,
+    load4,
+    store,
+    where,
+)
+from dfuzzy.kernels.sums import Four, four_zeros
 from dfuzzy.kernels.sweep import Sweep
 from dfuzzy.models import checks
 from dfuzzy.models.fuzzy import FuzzyModel
@@ -57,20 +71,30 @@ def _reward_overlap(terms: Array, offset: Array, low: Array, high: Array, cost: 
             store(cost, i, r, max(load4(cost, i, r) + load4(offset, 0, r) - reward, 0))
 
 
+@inlined
+def _add_meeting(g: Vector, z: Vector, own: Vector, reach: float, sums: Four) -> Four:
+    g = where(abs(z) - own < reach, g, 0)
+    return sums[0] + g, fma(g, z, sums[1]), fma(g, own, sums[2]), sums[3]
+
+
 @step
 def _add_overlaps(pull: Array, tile: Array, terms: Array, state: Array, out: Array) -> None:
-    """Over the rows whose support meets the prototype's, add g theta, and that times z and sd."""
-    n_features = tile.shape[0] // 2
+    """Over the rows whose support meets the prototype's, add g theta, and that times z and 3 sd."""
+    n_features, last = tile.shape[0] // 2, state.shape[0] - 1
     for j in range(n_features):
-        for i in range(state.shape[0]):
-            mass = force = spread = filled(load2(tile, 0, 0), 0)
-            center, reach = element(state, i, j), 3 * element(state, i, n_features + j)
-            for r in range(0, tile.shape[1], 2 * lanes(tile)):
-                z, own = load2(tile, j, r) - center, load2(terms, _N_TERMS * j + _REACH, r)
-                g = load2(pull, i, r) * load2(terms, _N_TERMS * j + _THETA, r)
-                g = where(abs(z) - own < reach, g, 0)
-                mass, force, spread = mass + g, fma(g, z, force), fma(g, own, spread)
-            add_four_totals(out, i, 4 * j, (mass, force, spread * (1 / 3), mass))
+        for i in range(0, last + 1, 2):  # two prototypes share each load
+            k = min(i + 1, last)
+            first = second = four_zeros(tile)
+            centers = element(state, i, j), element(state, k, j)
+            reaches = 3 * element(state, i, n_features + j), 3 * element(state, k, n_features + j)
+            for r in range(0, tile.shape[1], lanes(tile)):
+                x, own = load(tile, j, r), load(terms, _N_TERMS * j + _REACH, r)
+                theta = load(terms, _N_TERMS * j + _THETA, r)
+                g, h = load(pull, i, r) * theta, load(pull, k, r) * theta
+                first = _add_meeting(g, x - centers[0], own, reaches[0], first)
+                second = _add_meeting(h, x - centers[1], own, reaches[1], second)
+            add_four_totals(out, i, 4 * j, first)
+            add_four_totals(out, i + 1, 4 * j, second)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,9 +120,10 @@ class InclusionRule(Rule):
     def statistics(self, sweep: Sweep, state: np.ndarray) -> Sums:
         cost, terms = self._costs_and_terms(sweep, state)
         pull, objective = self.pull(sweep, cost)
-        overlaps = np.zeros((len(state), 2 * state.shape[1]))  # four numbers for each feature
+        overlaps = sums.padded_sums(len(state), 2 * state.shape[1])  # four for each feature
         sweep.add(_add_overlaps, pull, sweep.values, terms, sweep.constant(state), overlaps)
-        return sums.mean_sums(sweep, pull) | {"overlaps": overlaps, "objective": objective}
+        found = {"overlaps": overlaps[: len(state)], "objective": objective}
+        return sums.mean_sums(sweep, pull) | found
 
     def masses(self, sums: Sums) -> np.ndarray:
         overlap = sums["overlaps"][:, ::4]
@@ -106,7 +131,7 @@ class InclusionRule(Rule):
 
     def update(self, state: np.ndarray, sums: Sums) -> np.ndarray:
         overlap, force, spread = (sums["overlaps"][:, k::4] for k in range(3))
-        extra = np.hstack([(force + overlap * state[:, : force.shape[1]]) / 9, spread])
+        extra = np.hstack([(force + overlap * state[:, : force.shape[1]]) / 9, spread / 3])
         return super().update(state, sums | {"moment": sums["moment"] + extra})
 
 
