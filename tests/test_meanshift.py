@@ -148,7 +148,8 @@ def test_memberships_agree_with_labels(iris):
 @pytest.mark.parametrize(("n_features", "n_blobs"), [(3, 100), (30, 80), (10, 200)])
 def test_the_default_bandwidth_parts_many_blobs(n_features, n_blobs):
     X, _ = make_blobs(20_000, n_features, centers=n_blobs, center_box=(-100, 100), random_state=1)
-    assert len(MeanShift(random_state=0).fit(X).cluster_centers_) == n_blobs
+    for seed in range(4):
+        assert len(MeanShift(random_state=seed).fit(X).cluster_centers_) == n_blobs
 
 
 def test_weights_count_as_rows_towards_the_least_weight():

@@ -11,6 +11,7 @@ from dfuzzy.models.meanshift.climbing import Climber, Peaks
 # Bandwidths are tried that reach these shares of the data from a typical row.
 _SHARES = (0.3, 0.2, 0.12, 0.07, 0.035, 0.015, 0.007, 0.003)
 _DISTINCT = 0.7  # the score of groups with clear gaps
+_PLAUSIBLE = 0.45  # and of groups that touch
 _PROBES = 6  # that climb, for each share of the data, so that hardly a mode is missed
 
 
@@ -38,8 +39,8 @@ def estimate_bandwidth(sample: Rehearsal, kernel: str, seed: int, fallback: floa
             score = _separation(points, weights, modes) - (share * len(points)) ** -0.5
         if score > best_score:
             best, best_score = float(width), score
-        elif best_score > _DISTINCT or len(modes) > 2 / share:  # narrower only cuts them up
-            break
+        elif best_score > _DISTINCT or (best_score > _PLAUSIBLE and score < 0.7 * best_score):
+            break  # narrower windows would only cut the groups up further
         if share * len(points) < 10:
             break
     return best
