@@ -109,6 +109,7 @@ class Problem:
             f"there are {n_distinct} (n_samples={self.n_rows}); {remedy}"
         )
 
+    @cached_property
     def trimmed_seeds(self) -> list[np.ndarray]:
         """For models that resist outliers: seeds that ignore the outermost tenth of the data, and
         seeds that ignore only the gross outliers, if there are any."""
@@ -199,3 +200,4 @@ class Problem:
         self.core = self.core.with_far_rows(far, centers, limit)
         self.sample = self.sample.with_far_rows(far, centers, limit)
         del self.seeder
+        vars(self).pop("trimmed_seeds", None)

@@ -40,7 +40,7 @@ def better_seeds(problem: Problem, centers: np.ndarray) -> np.ndarray | None:
     cost, weights = problem.core.nearest(centers)[1], problem.core.weights
     cap = _OUTLYING * problem.core.quantile(cost, 0.5)
     best, lowest = None, 0.8 * weights @ np.minimum(cost, cap)
-    for seeds in problem.trimmed_seeds():
+    for seeds in problem.trimmed_seeds:
         if (loss := weights @ np.minimum(problem.core.nearest(seeds)[1], cap)) < lowest:
             best, lowest = seeds, loss
     return best
