@@ -88,6 +88,13 @@ def test_few_passes_reach_the_full_datas_fixed_point(make, n_clusters):
     assert_allclose(model.cluster_centers_, exact.cluster_centers_, atol=1e-3 * scale, rtol=0)
 
 
+def test_k_means_tells_close_local_minima_apart():
+    """Several lie within 0.5% of the best, which is less than the noise of a sample."""
+    X = load_sample_image("flower.jpg").reshape(-1, 3).repeat(9, axis=0)
+    inertias = np.array([KMeans(12, random_state=seed).fit(X).inertia_ for seed in range(10)])
+    assert np.sum(inertias <= 1.001 * inertias.min()) >= 9
+
+
 def test_a_start_at_the_answer_keeps_its_cluster_numbers():
     """Two of these clusters are so close that a small sample cannot hold them in place."""
     X = plain.mixture(10**6, 8, 16, 1.0, dtype="f")[0]

@@ -25,6 +25,8 @@ class _Rough(Problem):
     at almost no cost; for the same reason, where they settle hardly changes an index.
     """
 
+    _more_searches = 0
+
     def solve(
         self, rule: Rule, state: np.ndarray, effort: Effort, scout: bool = False
     ) -> Procedure[Solution]:

@@ -11,13 +11,14 @@ from dfuzzy.engine.rehearsal import Rehearsal
 from dfuzzy.engine.rule import Iteration, Rule
 from dfuzzy.engine.sampling import FarDraw
 from dfuzzy.engine.scaling import Scaling
-from dfuzzy.engine.seeding import Seeder, first_lowest
+from dfuzzy.engine.seeding import Seeder, first_lowest, is_distinct
 from dfuzzy.engine.solver import Solution, Stopping, as_point, iterate
 from dfuzzy.engine.steppers import Anderson, Corrected, Point, Stepper
 from dfuzzy.kernels.sweep import Preparation
 
 GROSS = 100  # a gross outlier has this many times the squared distance of nine rows in ten
 _FAR_ROWS = 2048
+_MOST_POOLED = 8  # rival seeds, of all searches
 _REHEARSAL_STEPS = 300
 _ROUGH = 2e-2  # a tolerance that tells local minima apart
 
@@ -33,6 +34,8 @@ class Effort:
 
 class Problem:
     """One model's view of the data. Nothing here makes a pass except by yielding its jobs."""
+
+    _more_searches = 3  # for seeds, at most
 
     def __init__(
         self,
@@ -87,7 +90,7 @@ class Problem:
         while True:
             centers = (self.seeder.at_random if method == "random" else self.seeder.plus_plus)(rng)
             if len(centers) == self.n_clusters:
-                return self.seeder.search(centers, rng) if method == "auto" else [centers]
+                return self._rivals(centers, rng) if method == "auto" else [centers]
             # The sample has too few distinct rows, but the data may have more.
             draw = self._far_draw(centers, 0.0)
             (drawn,) = yield [draw]
@@ -96,6 +99,16 @@ class Problem:
                 raise ValueError(self._too_few_rows(len(centers)))
             self._absorb(far, centers, 0.0)
             n_found = len(centers)
+
+    def _rivals(self, centers: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
+        found = self.seeder.search(centers, rng)
+        # Close minima are a sign of many more. Beside large data, further searches cost little.
+        n_more = min(self.n_rows // (64 * len(self.seeder.points)), self._more_searches)
+        if len(found) == 1 or not n_more:
+            return found
+        for _ in range(n_more):
+            found += self.seeder.search(self.seeder.plus_plus(rng), rng)
+        return self.seeder.shortlist([self.seeder.lloyd(x) for x in found], _MOST_POOLED)
 
     def _too_few_rows(self, n_distinct: int) -> str:
         remedy = "ask for fewer clusters"
@@ -130,16 +143,23 @@ class Problem:
         offsets = rows.points - np.average(rows.points, axis=0, weights=rows.weights)
         self.scale = float(np.sqrt(np.average(offsets**2, 0, rows.weights).mean())) or self.scale
 
-    def best_start(self, rule: Rule, starts: list[np.ndarray]) -> np.ndarray:
-        """The start that leads to the lowest objective under `rule`, advanced on the way."""
+    def best_starts(self, rule: Rule, starts: list[np.ndarray]) -> list[np.ndarray]:
+        """The start that leads to the lowest objective under `rule`, then those that the sample
+        cannot tell from it. All are advanced on the way."""
         if len(starts) == 1:
-            return starts[0]
+            return starts
         rule = replace(rule, context=self.context)
         states = [self.rehearse(rule, start, _ROUGH).state for start in starts]
         # The core is too small to rank close rivals.
         points = [self.sample.evaluate(rule, state) for state in states]
-        scores = [point.objective - 2 * point.gain for point in points]
-        return points[first_lowest(np.array(scores))].mapped
+        scores = np.array([point.objective - 2 * point.gain for point in points])
+        best = first_lowest(scores)
+        noise = 0 if self.is_small else 2 * scores[best] / np.sqrt(len(self.sample.sample))
+        found, radius = [points[best].mapped], points[best].objective / self.weight
+        for k in scores.argsort(kind="stable"):
+            if scores[k] < scores[best] + noise and is_distinct(points[k].mapped, found, radius):
+                found.append(points[k].mapped)
+        return found
 
     def rehearse(
         self, rule: Rule, state: np.ndarray, tol: float = 3e-3, on: Rehearsal | None = None

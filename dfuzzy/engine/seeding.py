@@ -53,23 +53,29 @@ class Seeder:
         Centres that are missed least move into clusters that gain most, while that helps.
         """
         centers, cost = self.lloyd(centers)
-        minima, failures = [(cost, centers)], 0
+        minima, failures = [(centers, cost)], 0
         while cost > 0 and self.n_clusters > 1 and failures < _PATIENCE:
             if not failures:
                 moves = self._moves(centers, self.removal_costs(centers), rng)
             if failures >= len(moves):
                 break
             moved, moved_cost = self.lloyd(moves[failures])
-            minima.append((moved_cost, moved))
+            minima.append((moved, moved_cost))
             failures += 1
             if moved_cost < cost * (1 - _WORTHWHILE):
                 centers, cost, failures = moved, moved_cost, 0
+        return self.shortlist(minima, _MOST_RIVALS)
+
+    def shortlist(self, minima: list[tuple[np.ndarray, float]], most: int) -> list[np.ndarray]:
+        """Of centres with their costs, the best, then distinct ones that come close."""
+        bar = min(cost for _, cost in minima) / (1 - _WORTHWHILE)
+        centers, cost = next(minimum for minimum in minima if minimum[1] <= bar)
         found, radius = [centers], cost / self.weights.sum()
-        for other_cost, other in sorted(minima, key=lambda minimum: minimum[0]):
+        for other, other_cost in sorted(minima, key=lambda minimum: minimum[1]):
             is_close = other_cost <= cost * (1 + min(_RIVALRY, 1 / self.n_clusters))
-            if is_close and all(mismatch(other, known) > radius / 4 for known in found):
+            if is_close and is_distinct(other, found, radius):
                 found.append(other)
-        return found[:_MOST_RIVALS]
+        return found[:most]
 
     def lloyd(self, centers: np.ndarray) -> tuple[np.ndarray, float]:
         """Lloyd's iteration until it gains little; the centres and their cost."""
@@ -190,10 +196,13 @@ def squared_gaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return np.asarray(np.maximum(lengths - 2 * first @ second.T, 0))
 
 
-def mismatch(first: np.ndarray, second: np.ndarray) -> float:
-    """The squared distance from any centre of either set to its nearest in the other, at most."""
-    gaps = squared_gaps(first, second)
-    return float(max(gaps.min(axis=0).max(), gaps.min(axis=1).max()))
+def is_distinct(centers: np.ndarray, known: list[np.ndarray], radius: float) -> bool:
+    """Whether, beside each known set, some centre of either has no partner close by.
+
+    `radius` is the rows' mean squared distance from their centres.
+    """
+    gaps = (squared_gaps(centers, other) for other in known)
+    return all(max(x.min(axis=0).max(), x.min(axis=1).max()) > radius / 4 for x in gaps)
 
 
 def first_lowest(values: np.ndarray) -> int:

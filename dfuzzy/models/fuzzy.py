@@ -44,7 +44,7 @@ class FuzzyModel(PrototypeModel):
         """`centers`, or a start that spends no centre on outliers, whichever suits `rule`."""
         if not self._scouts:
             return centers
-        return problem.best_start(rule, [centers, *problem.trimmed_seeds])
+        return problem.best_starts(rule, [centers, *problem.trimmed_seeds])[0]
 
     def _adopt(self, solution: Solution, problem: Problem) -> None:
         super()._adopt(solution, problem)

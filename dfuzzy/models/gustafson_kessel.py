@@ -156,7 +156,8 @@ class GustafsonKessel(FuzzyModel):
         starts = [_pack(centers, problem.scale**2 * np.eye(n_features))]
         if self._scouts:
             starts += self._whitened_starts(problem, variance)
-        return (yield from problem.solve(rule, problem.best_start(rule, starts), self._effort))
+        start = problem.best_starts(rule, starts)[0]
+        return (yield from problem.solve(rule, start, self._effort))
 
     def _whitened_starts(self, problem: Problem, variance: np.ndarray) -> list[np.ndarray]:
         """A start from whitened rows, on which long clusters side by side are not cut across."""

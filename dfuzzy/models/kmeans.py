@@ -46,6 +46,8 @@ class KMeans(PrototypeModel):
     78.9
     """
 
+    _finalists = 4  # its local minima lie closer together than a sample can resolve
+
     @property
     def inertia_(self) -> float:
         """scikit-learn's name for `objective_`."""

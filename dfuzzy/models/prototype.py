@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -31,6 +31,8 @@ class PrototypeModel(Model):
     n_init: int = 1
     accelerate: bool = True
 
+    _finalists: ClassVar[int] = 1  # rival seeds, at most, that go on to all the rows
+
     @abstractmethod
     def _descend(self, problem: Problem, centers: np.ndarray, m: float) -> Procedure[Solution]:
         """Fit from one set of starting centres."""
@@ -54,7 +56,8 @@ class PrototypeModel(Model):
         for restart in range(self.n_init):
             restarts.append((yield from problem.seeds(self.init, restart)))
         m, restarts[0][0] = self._fuzzifier(problem, restarts[0][0])
-        starts = [problem.best_start(self._seed_rule(m), rivals) for rivals in restarts]
+        rule, most = self._seed_rule(m), self._finalists
+        starts = [x for rivals in restarts for x in problem.best_starts(rule, rivals)[:most]]
         solutions = yield from together([self._descend(problem, start, m) for start in starts])
         return min(solutions, key=lambda solution: solution.history[-1])
 
