@@ -16,7 +16,7 @@ from dfuzzy.kernels.simd import Array, fma, lanes, load4, store
 from dfuzzy.kernels.sweep import Sweep
 from dfuzzy.models import checks
 from dfuzzy.models.fuzzy import FuzzyModel
-from dfuzzy.models.outliers import better_seeds, fence_off
+from dfuzzy.models.outliers import clear_of_outliers
 
 
 @step
@@ -78,9 +78,7 @@ class KernelCMeans(FuzzyModel):
     sigma: float | None = None
 
     def _descend(self, problem: Problem, centers: np.ndarray, m: float) -> Procedure[Solution]:
-        trimmed = better_seeds(problem, centers) if self._scouts else None
-        if fence_off(problem, centers if trimmed is None else trimmed, m) and trimmed is not None:
-            centers = trimmed
+        centers = clear_of_outliers(problem, centers, m, may_reseed=self._scouts)
         sigma = self.sigma or problem.scale * math.sqrt(self.n_features_in_)
         rule = KernelRule(m=m, sigma=float(sigma))
         return problem.solve(rule, self._robust_start(problem, rule, centers), self._effort)

@@ -14,6 +14,7 @@ from dfuzzy.kernels.powers import as_exponent
 from dfuzzy.kernels.sweep import Sweep
 from dfuzzy.models import checks
 from dfuzzy.models.fuzzy import FuzzyModel
+from dfuzzy.models.outliers import clear_of_outliers
 
 # Each stage's eps, in typical offsets, and tau. A small eps from the start would trap a centre
 # on the first row that it meets.
@@ -123,6 +124,8 @@ class MinkowskiCMeans(FuzzyModel):
         return self._rule_at(self.m_)
 
     def _descend(self, problem: Problem, centers: np.ndarray, m: float) -> Procedure[Solution]:
+        if self.power <= 0.5:  # a row's pull then does not grow with its distance
+            centers = clear_of_outliers(problem, centers, m, may_reseed=self._scouts)
         unit = _typical_offset(problem, centers)
         *coarse, last = _stages(self._rule_at(m), unit)
         if self.power < 1:

@@ -1,7 +1,7 @@
 """Possibilistic c-means (Krishnapuram and Keller 1993) and its fuzzy blend (Pal et al. 2005)."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,7 @@ from dfuzzy.kernels.sweep import Sweep
 from dfuzzy.models import checks
 from dfuzzy.models.fuzzy import FuzzyModel
 from dfuzzy.models.ordering import standard_order
-from dfuzzy.models.outliers import better_seeds, fence_off
+from dfuzzy.models.outliers import FencedRule, better_seeds, fence_off
 
 
 @inlined
@@ -76,7 +76,7 @@ def _normalize(shares: Array) -> None:
 
 
 @dataclass(frozen=True, kw_only=True)
-class TypicalityRule(Rule):
+class TypicalityRule(FencedRule):
     """The pull is `a * u**m + b * t**h`. With `a == 0` there are no memberships."""
 
     eta: np.ndarray
@@ -86,12 +86,12 @@ class TypicalityRule(Rule):
     by_typicality: bool = False  # whether labels and shares follow t, and not u
 
     def pull(self, sweep: Sweep, cost: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        fuzzy, objective = None, np.zeros(1)
+        fuzzy, objective, weights = None, np.zeros(1), self.weights(sweep)
         if self.a:
-            weights = rules.times(sweep, sweep.weights, self.a)
-            fuzzy, objective = rules.fuzzy_pull(sweep, cost, self.m, weights, keep_cost=True)
+            scaled = rules.times(sweep, weights, self.a)
+            fuzzy, objective = rules.fuzzy_pull(sweep, cost, self.m, scaled, keep_cost=True)
         exponents = as_exponent(1 / (self.h - 1)), as_exponent(self.h - 1)
-        terms = sweep.weights, sweep.constant(self.eta), self.b, exponents
+        terms = weights, sweep.constant(self.eta), self.b, exponents
         sweep.add(_add_typical_pull, cost, *terms, fuzzy, cost, objective)
         return cost, objective
 
@@ -156,8 +156,8 @@ class _TypicalityModel(FuzzyModel):
     def _descend(self, problem: Problem, centers: np.ndarray, m: float) -> Procedure[Solution]:
         trimmed = better_seeds(problem, centers) if self._scouts else None
         centers = centers if trimmed is None else trimmed
-        fenced = fence_off(problem, centers, m)
-        fcm, scout = fenced or Rule(m=m), self._scouts and trimmed is None and not fenced
+        fence = fence_off(problem, centers, m)
+        fcm, scout = FencedRule(m=m, fence=fence), self._scouts and trimmed is None and not fence
         centers = yield from self._fcm_start(problem, centers, fcm, scout)
         if not self._keeps_order():  # a given eta is in the order of the results
             centers = centers[standard_order(centers)]
@@ -167,6 +167,8 @@ class _TypicalityModel(FuzzyModel):
         else:
             eta = np.broadcast_to(np.asarray(self.eta, np.float64), self.n_clusters)
         rule = self._rule_with(m, eta * self.eta_scale)
+        if rule.a:  # an outlier keeps its memberships, and would pull through them
+            rule = replace(rule, fence=fence)
         return (yield from problem.solve(rule, centers, self._effort))
 
     def _adopt(self, solution: Solution, problem: Problem) -> None:
