@@ -33,7 +33,6 @@ class Column:
     infinite: _Cell | None = None
     code: _Cell | None = None
     grouped: _Cell | None = None  # the first whose point may be a thousands separator
-    has_whole: bool = False  # known only where no point is clearly decimal
 
     def __add__(self, other: "Column") -> "Column":
         return Column(
@@ -45,13 +44,12 @@ class Column:
             self.infinite or other.infinite,
             self.code or other.code,
             self.grouped or other.grouped,
-            self.has_whole or other.has_whole,
         )
 
     def settled(self, has_decimal_point: bool) -> "Column":
         """Once all rows are seen, with a cell that can be read in two ways as its stray."""
         code = self.code if self.tally.is_numbers and self.tally.shortest else None
-        grouped = self.grouped if self.has_whole and not has_decimal_point else None
+        grouped = None if has_decimal_point else self.grouped
         return replace(self, stray=self.stray or code or grouped)
 
     @property
@@ -88,7 +86,6 @@ def judge(piece: Piece, data: bytes, rows: pd.DataFrame, has_decimal_point: bool
                 tally=cells.tally(text),
                 code=_first(text, text.str.fullmatch(cells.CODE), piece),
                 grouped=_first(text, text.str.fullmatch(cells.GROUPED), piece),
-                has_whole=bool(text.str.fullmatch("[-+]?[0-9]+").any()),
             )
     return judged
 
@@ -119,5 +116,4 @@ def _judge_column(piece: Piece, column: pd.Series) -> Column:
         count < len(column),
         math.nan if infinite else float(values.sum()),
         infinite=infinite,
-        has_whole=kind == "i",
     )

@@ -151,7 +151,8 @@ def _find_header(
     labels = {cell for k, cell in enumerate(cells) if k not in numeric and cell}
     if labels.isdisjoint(itertools.chain(*below)):  # as a class name such as "oak" would not be
         values = [cell for row in below for cell in in_numeric(row)]
-        verdict = _are_names(in_numeric(cells), values, bool(labels) or not cells[0])
+        stands_out = 0 not in numeric and all(_form(row[0]) != _form(cells[0]) for row in below)
+        verdict = _are_names(in_numeric(cells), values, bool(labels) or not cells[0], stands_out)
         if 0 not in numeric and filled[0] and _NAME_OF_LABELS.fullmatch(cells[0]):
             verdict = True
         if verdict is None:
@@ -168,7 +169,14 @@ def _numbers_in(cells: Iterable[str]) -> int:
     return sum(bool(_is_number(cell)) for cell in cells)
 
 
-def _are_names(cells: Sequence[str], below: Sequence[str], has_label: bool) -> bool | None:
+def _form(label: str) -> str:
+    """What labels of one kind share: "AB-7" and "CD-12" have one form, and "dose" another."""
+    return re.sub("[A-Z]", "A", re.sub("[a-z]", "a", re.sub("[0-9]+", "0", label)))
+
+
+def _are_names(
+    cells: Sequence[str], below: Sequence[str], has_label: bool, label_stands_out: bool
+) -> bool | None:
     """Whether a first row of numbers names the columns, as years do. None if it may or may not."""
     try:
         values = [float(cell.replace(",", ".")) for cell in cells]
@@ -186,5 +194,5 @@ def _are_names(cells: Sequence[str], below: Sequence[str], has_label: bool) -> b
     if is_steady and is_whole and over_fractions and (has_label or len(values) > 2):
         return True
     is_rounder = over_fractions and any(cell.lstrip("-").isdecimal() for cell in cells)  # as doses
-    is_odd = is_whole or (is_steady and (len(values) > 4 or is_rounder))
+    is_odd = is_whole or (is_steady and (len(values) > 4 or is_rounder or label_stands_out))
     return None if has_label and is_odd and len(set(values)) == len(values) else False
