@@ -17,7 +17,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from dfuzzy import open_data, open_result
+from dfuzzy import InclusionCMeans, open_data, open_result
 from dfuzzy.data.dataframes.parts import FileTable
 from dfuzzy.data.formats import pieces
 from dfuzzy.data.storage import paths
@@ -107,6 +107,26 @@ def test_a_dask_dataframe_stays_lazy(expected, client):
     assert_array_equal(joined.predicted, expected.labels_)
     assert_array_equal(joined.fitted, expected.labels_)
     assert shares.compute().index.equals(table.index)
+
+
+def test_a_dask_series_of_weights_is_matched_by_its_index(client):
+    weights = pd.Series(np.arange(600.0) ** 4)
+    lazy, lazy_weights = dd.from_pandas(TABLE, 3), dd.from_pandas(weights, 3)
+    expected = fit(ROWS, weights.to_numpy()).cluster_centers_
+    for column in (lazy_weights.map_partitions(lambda x: x[::-1]), lazy_weights.values):
+        assert_allclose(fit(lazy, column).cluster_centers_, expected, rtol=1e-5)
+    with pytest.raises(ValueError, match=r"another index than X, and lacks the label .*\.values"):
+        fit(lazy, dd.from_pandas(weights[::-1], 3, sort=False))
+    with pytest.raises(ValueError, match="has 2 partitions and X has 3; partition them alike"):
+        fit(lazy, dd.from_pandas(weights, 2))
+
+
+def test_a_dask_dataframe_of_spreads_is_matched_by_its_index():
+    spreads = pd.DataFrame(np.random.default_rng(0).random(ROWS.shape), columns=list("abc"))
+    lazy = dd.from_pandas(spreads, 3).map_partitions(lambda x: x.iloc[::-1, ::-1])
+    model = InclusionCMeans(3, random_state=0)
+    expected = model.fit(ROWS, spread=spreads.to_numpy()).objective_
+    assert_allclose(model.fit(dd.from_pandas(TABLE, 3), spread=lazy).objective_, expected)
 
 
 def split(folder, ending, write):
@@ -239,6 +259,8 @@ def test_headers_and_identifiers(text, features, expected, tmp_path):
         ("x,y\n1,1\n1,2\n9,8\n9,9\n20,20\n", "line 6 holds the columns' totals"),
         (",0.5,1,2,8\na,.7,.5,.1,.2\nb,.1,.2,.3,.4\n", "whether line 1 of .* is a header"),
         ("dose,0,0.5,1\na,.7,.5,.1\nb,.1,.2,.3\n", "whether line 1 of .* is a header"),
+        ("dose,0.1,0.5,2.5\ng1,.7,.5,.1\ng2,.1,.2,.3\n", "whether line 1 of .* is a header"),
+        (column_of(["45.000", "52.300", "1.020"], ";"), "line 2, .*'45.000' may have a thousands"),
         (column_of(["950", "980", "1.020", "45.000"], ";"), "line 4, .*'1.020' may have a thous"),
         (column_of(["1", "-", "-", "-", "9"]), "line 3, column 'code': '-'"),
         (column_of(["<LOD", "n.d.", "<LOD", "0.2"]), "line 2, column 'code': '<LOD'"),

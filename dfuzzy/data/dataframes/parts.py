@@ -151,13 +151,13 @@ class FileTable(Parts):
 
 
 class DaskParts(Parts):
-    """The partitions of a Dask DataFrame."""
+    """The partitions of a Dask DataFrame, or Delayed `parts` in their place."""
 
-    def __init__(self, frame: Any) -> None:
+    def __init__(self, frame: Any, parts: Sequence[Any] = ()) -> None:
         self.meta, self.is_measured = frame._meta, False
         self._divisions = frame.divisions if frame.known_divisions else None
         # Optimising may join partitions, and results would then not line up with the input.
-        self._parts = frame.to_delayed(optimize_graph=False)
+        self._parts = parts or frame.to_delayed(optimize_graph=False)
 
     def delayed(self, columns: Sequence[Any]) -> list[Any]:
         """The partitions, whole."""

@@ -3,6 +3,7 @@
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from operator import methodcaller
 from typing import Any
 
 import dask
@@ -72,12 +73,32 @@ def read_tabular(X: Any, request: Request) -> Table:
 
 def in_row_order(name: str, values: Any, rows: pd.DataFrame | Parts) -> Any:
     """A Series or DataFrame matched to the rows by its index; anything else as it is."""
-    if is_dask_collection(values) and hasattr(values, "divisions") and not isinstance(rows, Parts):
+    if is_dask_collection(values) and hasattr(values, "divisions"):
+        if isinstance(rows, Parts):
+            return _in_order_by_part(name, values, rows)
         values = values.compute()
     if not isinstance(values, pd.Series | pd.DataFrame):
         return values
     first, *others = dask.compute(*rows.indexes()) if isinstance(rows, Parts) else [rows.index]
-    index = first.append(others) if others else first
+    return _matched(name, values, first.append(others) if others else first, ".to_numpy()")
+
+
+def _in_order_by_part(name: str, values: Any, rows: Parts) -> Any:
+    parts, indexes = values.to_delayed(optimize_graph=False), rows.indexes()
+    if len(parts) != len(indexes):
+        raise ValueError(
+            f"{name} has {len(parts)} partitions and X has {len(indexes)}; partition them alike, "
+            "or pass .values to match the rows by position"
+        )
+    pairs = zip(parts, indexes, strict=True)
+    matched = [dask.delayed(_matched)(name, part, index, ".values") for part, index in pairs]
+    if values.ndim == 2:
+        return DaskParts(values, matched)
+    dtype = np.dtype(float)
+    return rows.array(matched, methodcaller("to_numpy", dtype, na_value=np.nan), dtype)
+
+
+def _matched(name: str, values: Any, index: pd.Index, as_array: str) -> Any:
     if values.index.equals(index):
         return values
     if not (values.index.is_unique and index.is_unique):
@@ -88,7 +109,7 @@ def in_row_order(name: str, values: Any, rows: pd.DataFrame | Parts) -> Any:
         return values.iloc[positions]
     raise ValueError(
         f"{name} has another index than X, and {fault}; give it X's index, or pass "
-        ".to_numpy() to match the rows by position"
+        f"{as_array} to match the rows by position"
     )
 
 

@@ -19,7 +19,7 @@ def is_a(value: Any, module: str, *names: str) -> bool:
 def is_tabular(X: Any) -> bool:
     """Whether X is a table with named columns."""
     frames = (("pandas", "DataFrame"), ("dask.dataframe", "DataFrame"))
-    return any(is_a(X, *kind) for kind in (*frames, ("dfuzzy.data.dataframes.parts", "FileTable")))
+    return any(is_a(X, *kind) for kind in (*frames, ("dfuzzy.data.dataframes.parts", "Parts")))
 
 
 def opened(X: Any) -> Any:
