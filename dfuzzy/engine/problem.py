@@ -19,6 +19,7 @@ from dfuzzy.kernels.sweep import Preparation
 GROSS = 100  # a gross outlier has this many times the squared distance of nine rows in ten
 _FAR_ROWS = 2048
 _MOST_POOLED = 8  # rival seeds, of all searches
+_MANY_CLUSTERS = 50  # among more, the differences between local minima average out
 _REHEARSAL_STEPS = 300
 _ROUGH = 2e-2  # a tolerance that tells local minima apart
 
@@ -104,7 +105,7 @@ class Problem:
         found = self.seeder.search(centers, rng)
         # Close minima are a sign of many more. Beside large data, further searches cost little.
         n_more = min(self.n_rows // (64 * len(self.seeder.points)), self._more_searches)
-        if len(found) == 1 or not n_more:
+        if len(found) == 1 or not n_more or self.n_clusters > _MANY_CLUSTERS:
             return found
         for _ in range(n_more):
             found += self.seeder.search(self.seeder.plus_plus(rng), rng)
@@ -154,7 +155,9 @@ class Problem:
         points = [self.sample.evaluate(rule, state) for state in states]
         scores = np.array([point.objective - 2 * point.gain for point in points])
         best = first_lowest(scores)
-        noise = 0 if self.is_small else 2 * scores[best] / np.sqrt(len(self.sample.sample))
+        if self.is_small or self.n_clusters > _MANY_CLUSTERS:
+            return [points[best].mapped]
+        noise = 2 * scores[best] / np.sqrt(len(self.sample.sample))
         found, radius = [points[best].mapped], points[best].objective / self.weight
         for k in scores.argsort(kind="stable"):
             if scores[k] < scores[best] + noise and is_distinct(points[k].mapped, found, radius):
