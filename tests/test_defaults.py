@@ -7,10 +7,25 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import pdist
-from sklearn.datasets import load_digits, load_sample_image, make_blobs
+from sklearn.datasets import (
+    load_breast_cancer,
+    load_digits,
+    load_sample_image,
+    load_wine,
+    make_blobs,
+)
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import adjusted_rand_score
 
-from dfuzzy import FuzzyCMeans, KMeans
+from dfuzzy import (
+    FuzzyCMeans,
+    GustafsonKessel,
+    KernelCMeans,
+    KMeans,
+    MinkowskiCMeans,
+    PossibilisticCMeans,
+    PossibilisticFuzzyCMeans,
+)
 from tests import plain
 
 both_models = pytest.mark.parametrize("Model", [KMeans, FuzzyCMeans])
@@ -149,3 +164,45 @@ def test_restarts_share_their_passes():
     one, many = (KMeans(12, init="random", n_init=n, random_state=0).fit(X) for n in (1, 20))
     assert many.inertia_ < one.inertia_
     assert many.n_passes_ <= 8
+
+
+@pytest.mark.parametrize(("n_features", "spread"), [(6, 1), (10, 1), (30, 2)])
+def test_gustafson_kessel_lowers_m_for_its_own_clusters(n_features, spread):
+    X, truth = make_blobs(3000, n_features, centers=5, cluster_std=spread, random_state=2)
+    model = GustafsonKessel(5, random_state=0).fit(X)
+    assert adjusted_rand_score(truth, model.labels_) > 0.99
+    assert model.m_ < FuzzyCMeans(5, random_state=0).fit(X).m_
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        GustafsonKessel(),
+        PossibilisticFuzzyCMeans(),
+        KernelCMeans(),
+        MinkowskiCMeans(power=0.5),
+        MinkowskiCMeans(p=1, power=0.5),
+    ],
+    ids=repr,
+)
+def test_the_family_finds_the_three_wines(model):
+    X, truth = load_wine(return_X_y=True)
+    model.set_params(n_clusters=3, scale="standard", random_state=0)
+    assert adjusted_rand_score(truth, model.fit_predict(X)) > 0.75
+
+
+def test_a_warning_names_an_m_that_suits_the_model():
+    with pytest.warns(ConvergenceWarning, match="merged: m=2 is too high.* use m=1.5"):
+        PossibilisticFuzzyCMeans(3, m=2, scale="standard", random_state=0).fit(load_wine().data)
+
+
+def test_a_cluster_without_rows_is_reported():
+    with pytest.warns(ConvergenceWarning, match="no row has the label of cluster 0: possib"):
+        PossibilisticCMeans(2, scale="standard", random_state=0).fit(load_breast_cancer().data)
+
+
+def test_rival_seeds_are_ranked_in_the_units_of_the_objective():
+    X, truth = plain.mixture(3000, 2, 20, 0.03, seed=3)
+    small, large = (KernelCMeans(20, random_state=0).fit(X * k) for k in (1e-3, 1e4))
+    assert_allclose(large.objective_, small.objective_, rtol=1e-5)
+    assert plain.finds_all(large.cluster_centers_ / 1e4, truth)

@@ -47,6 +47,13 @@ def test_scattered_fill_values_in_large_data_cost_no_cluster(Model):
 
 
 @resistant_models
+@pytest.mark.parametrize("seed", range(3))
+def test_scattered_rows_win_no_centre(Model, seed):
+    X, truth = plain.with_outliers(seed)
+    assert plain.worst_miss(Model(3, random_state=0).fit(X).cluster_centers_, truth) < 0.35
+
+
+@resistant_models
 @pytest.mark.parametrize(("n_features", "n_distant"), [(1, 400), (1, 50), (2, 50)])
 def test_a_small_dense_group_far_out_is_a_cluster(Model, n_features, n_distant):
     truth = np.array([[0.0], [1000]]).repeat(n_features, axis=1)

@@ -1,5 +1,6 @@
 """What a model is given to fit with: the data's statistics, its samples, seeds and the solver."""
 
+import copy
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -85,6 +86,12 @@ class Problem:
                 weights = weights * observed.mean(axis=1) ** 2
         return Seeder(points, weights, self.n_clusters)
 
+    def in_miniature(self) -> "Problem":
+        """The problem whose data is this one's core. `core.run` makes its passes."""
+        small = copy.copy(self)
+        small.sample, small.is_small = self.core, True
+        return small
+
     def seeds(self, method: str, restart: int = 0) -> Procedure[list[np.ndarray]]:
         """Starting centres by one of the methods that `init` names: the best set, then rivals."""
         rng, n_found = self.rng(restart), 0
@@ -152,8 +159,10 @@ class Problem:
         rule = replace(rule, context=self.context)
         states = [self.rehearse(rule, start, _ROUGH).state for start in starts]
         # The core is too small to rank close rivals.
-        points = [self.sample.evaluate(rule, state) for state in states]
-        scores = np.array([point.objective - 2 * point.gain for point in points])
+        before = [self.sample.evaluate(rule, state) for state in states]
+        points = [self.sample.evaluate(rule, point.mapped) for point in before]
+        # Further steps gain about as much again as the first.
+        scores = 2 * np.array([x.objective for x in points]) - [x.objective for x in before]
         best = first_lowest(scores)
         if self.is_small or self.n_clusters > _MANY_CLUSTERS:
             return [points[best].mapped]

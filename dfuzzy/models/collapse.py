@@ -1,15 +1,20 @@
 """Centres that merge: how to tell, and which m keeps them apart."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
 from dfuzzy.engine.problem import GROSS, Problem
 from dfuzzy.engine.rule import Rule
 from dfuzzy.engine.seeding import squared_gaps
+from dfuzzy.engine.solver import Solution
+from dfuzzy.kernels import rules
+from dfuzzy.kernels.sweep import Sweep
 
 _MERGED = 0.05  # of two clusters' radius, as the gap between their centres
 _SHRUNK = 0.35  # of the gap that k-means leaves
+_FADED = 0.5  # of what a cluster saves its rows in a crisp fit
 _MOST_STEEP = 64  # of the exponent 1 / (m - 1)
 
 
@@ -67,6 +72,27 @@ def safe_fuzzifier(problem: Problem, crisp: np.ndarray) -> tuple[float, np.ndarr
         if steepness >= _MOST_STEEP or not (shrunk.any() or merged_pairs(problem, centers)):
             return m, centers
         steepness *= 2
+
+
+def lowered_for(fit: Callable[[float], Solution], problem: Problem, m: float) -> float:
+    """`m`, or a lower one, at which `fit` keeps its clusters about as distinct as when crisp."""
+    steepness = round(1 / (m - 1))
+    crisp = _removal_costs(problem, fit(1 + 1 / _MOST_STEEP))
+    while steepness < _MOST_STEEP:
+        if np.all(_removal_costs(problem, fit(1 + 1 / steepness)) >= _FADED * crisp):
+            break
+        steepness *= 2
+    return 1 + 1 / steepness
+
+
+def _removal_costs(problem: Problem, solution: Solution) -> np.ndarray:
+    """What each cluster saves its rows, in ascending order. Unlike gaps, it suits any shape."""
+    sweep = Sweep(problem.core.sample.block, problem.core.preparation)
+    cost = solution.rule.costs(sweep, solution.state)
+    buffers = *rules.nearest(sweep, cost), rules.second_lowest(sweep, cost)
+    labels, lowest, second = (sweep.collect(buffer)[0] for buffer in buffers)
+    sweep.run()
+    return np.sort(np.bincount(labels, problem.core.weights * (second - lowest), len(cost)))
 
 
 def schwaemmle_jensen(n_rows: int, n_features: int) -> float:

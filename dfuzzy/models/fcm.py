@@ -37,3 +37,6 @@ class FuzzyCMeans(FuzzyModel):
 
     def _rule(self) -> Rule:
         return Rule(m=self.m_)
+
+    def _merges_sooner(self) -> bool:
+        return False

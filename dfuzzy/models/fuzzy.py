@@ -1,10 +1,11 @@
 """Models with a fuzzifier m: choosing it, and saying when it was too high."""
 
+import copy
 from dataclasses import dataclass
 
 import numpy as np
 
-from dfuzzy.engine.jobs import Procedure
+from dfuzzy.engine.jobs import Procedure, drive
 from dfuzzy.engine.problem import Effort, Problem
 from dfuzzy.engine.rule import Rule
 from dfuzzy.engine.solver import Solution
@@ -14,6 +15,7 @@ from dfuzzy.models import checks, collapse
 from dfuzzy.models.prototype import PrototypeModel
 
 _UNIFORM = 0.01  # of the modified partition coefficient
+_ROUGH_TOL, _ROUGH_STEPS = 2e-3, 50  # for trial fits
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -29,8 +31,29 @@ class FuzzyModel(PrototypeModel):
             return float(self.m), seeds
         is_crisp = self._scouts
         crisp = seeds if is_crisp else problem.seeder.search(seeds, problem.rng(0, 3))[0]
-        m, centers = collapse.safe_fuzzifier(problem, crisp)
+        m, centers = self._safe_fuzzifier(problem, crisp)
         return m, centers if is_crisp and self.accelerate else seeds
+
+    def _safe_fuzzifier(self, problem: Problem, crisp: np.ndarray) -> tuple[float, np.ndarray]:
+        """The m that keeps the k-means clusters `crisp` apart, and centres to start from."""
+        m, centers = collapse.safe_fuzzifier(problem, crisp)
+        if self.n_clusters == 1 or not self._merges_sooner():
+            return m, centers
+        rough, small = copy.copy(self), problem.in_miniature()
+        rough.tol, rough.max_iter, rough.accelerate = _ROUGH_TOL, _ROUGH_STEPS, True
+        start = crisp
+        if self._starts_from_centers(self.n_features_in_):
+            start = drive(self._given_centers(small, m), small.core.run)
+
+        def fit(m: float) -> Solution:
+            return drive(rough._descend(small, start, m), small.core.run)
+
+        lowered = collapse.lowered_for(fit, problem, m)
+        return lowered, centers if lowered == m else crisp
+
+    def _merges_sooner(self) -> bool:
+        """Whether the clusters may merge at an m that keeps those of FCM apart."""
+        return True
 
     def _fcm_start(
         self, problem: Problem, centers: np.ndarray, rule: Rule, scout: bool
@@ -57,6 +80,9 @@ class FuzzyModel(PrototypeModel):
         if pairs := self._merged(problem):
             listed = ", ".join(f"{i} and {j}" for i, j in pairs[:4]) + ", ..." * (len(pairs) > 4)
             doubts.append(f"the centres of clusters {listed} merged: {self._remedy(problem)}")
+        elif not self.cluster_sizes_.all():
+            empty = self.cluster_sizes_.argmin()
+            doubts.append(f"no row has the label of cluster {empty}: {self._remedy(problem)}")
         elif self._crispness(problem) < _UNIFORM:
             doubts.append(f"the memberships are nearly uniform: {self._remedy(problem)}")
         return doubts
@@ -69,7 +95,7 @@ class FuzzyModel(PrototypeModel):
         """Why the clusters are not distinct, and what to do."""
         rng = problem.rng(0, 3)
         crisp = problem.seeder.search(problem.seeder.plus_plus(rng), rng)[0]
-        m, _ = collapse.safe_fuzzifier(problem, crisp)
+        m, _ = self._safe_fuzzifier(problem, crisp)
         if m < self.m_:
             return f'm={self.m_:.4g} is too high for this data; use m={m:.4g}, or m="auto"'
         return "this model finds fewer groups from this start; try fewer clusters or another init"

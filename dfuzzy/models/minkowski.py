@@ -145,6 +145,9 @@ class MinkowskiCMeans(FuzzyModel):
         solution = yield from problem.solve(last, centers, effort, self._scouts and self.power == 1)
         return replace(solution, history=history + solution.history)
 
+    def _merges_sooner(self) -> bool:
+        return (self.p, self.power) != (2, 1)
+
     def _takes_gaps(self) -> bool:
         return self.p == 2
 

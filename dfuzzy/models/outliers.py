@@ -48,17 +48,20 @@ class FencedRule(Rule):
 
 def better_seeds(problem: Problem, centers: np.ndarray) -> np.ndarray | None:
     """Other seeds, if these spend a centre on scattered rows, or on very few."""
-    (labels, cost), weights = problem.core.nearest(centers), problem.core.weights
-    cap = _OUTLYING * problem.core.quantile(cost, 0.5)
-    is_close = cost <= cap
+    core, weights = problem.core, problem.core.weights
+    labels, cost = core.nearest(centers)
+    rivals = [(seeds, core.nearest(seeds)[1]) for seeds in problem.trimmed_seeds]
+    medians = [core.quantile(x, 0.5) for x in (cost, *(x for _, x in rivals))]
+    is_close = cost <= _OUTLYING * min(medians)
     mass, close_mass, n_close = (
         np.bincount(labels, x, len(centers)) for x in (weights, weights * is_close, is_close)
     )
     if np.all((close_mass > np.maximum(mass / 2, _SLIGHT * mass.mean())) & (n_close >= _HANDFUL)):
         return None  # a dense group is a cluster, however far out it lies
+    cap = _OUTLYING * medians[0]
     best, lowest = None, 0.8 * weights @ np.minimum(cost, cap)
-    for seeds in problem.trimmed_seeds:
-        if (loss := weights @ np.minimum(problem.core.nearest(seeds)[1], cap)) < lowest:
+    for seeds, rival_cost in rivals:
+        if (loss := weights @ np.minimum(rival_cost, cap)) < lowest:
             best, lowest = seeds, loss
     return best
 
