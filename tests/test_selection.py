@@ -84,6 +84,15 @@ def test_few_rows_limit_the_candidates():
         dfuzzy.select(KMeans(), np.ones((20, 2)))
 
 
+@pytest.mark.parametrize("kind", [FuzzyCMeans, KMeans])
+@pytest.mark.parametrize("strays", [[[300] * 4], [[-9999, 0, 0, 0], [0, 0, 5000, 0]]])
+def test_stray_rows_hide_no_group(kind, strays, iris):
+    for X, truth in ((blobs(3000, 4, 5), 5), (iris, 2)):
+        found = dfuzzy.select(kind(random_state=0), np.r_[X, strays], range(2, 10))
+        assert found.best.n_clusters == truth + len(strays)
+        assert "under 10 rows, which may be outliers" in found.reason
+
+
 def test_the_edge_of_the_range_is_pointed_out():
     assert "wider range" in dfuzzy.select(KMeans(random_state=0), blobs(500, 8, 4), [2, 4]).reason
 

@@ -13,7 +13,7 @@ import pandas as pd
 from sklearn.base import clone
 
 from dfuzzy.analysis.candidates import compare
-from dfuzzy.analysis.separation import CLEAR_GAP
+from dfuzzy.analysis.separation import CLEAR_GAP, LEAST_ROWS
 from dfuzzy.data.readers.inputs import opened
 from dfuzzy.models import checks
 from dfuzzy.models.base import Model
@@ -104,7 +104,8 @@ def select(
     logger.info("fitting the best, with %d clusters", best.n_clusters)
     best.fit(X, sample_weight=sample_weight, **aligned)
     several = "m" in table and table["m"].nunique() > 1
-    return Selection(table, best, RULE + _ACROSS_M * several, _reason(table, winner, grid))
+    reason = _reason(table, winner, grid, best.cluster_sizes_)
+    return Selection(table, best, RULE + _ACROSS_M * several, reason)
 
 
 def _grid(model: Model, n_clusters: Any, m: Any) -> list[dict[str, Any]]:
@@ -162,14 +163,17 @@ def _pick(lines: pd.DataFrame) -> int:
     return int(max([lines["silhouette"].idxmax(), *clear]))
 
 
-def _reason(table: pd.DataFrame, winner: int, grid: list[dict[str, Any]]) -> str:
+def _reason(table: pd.DataFrame, winner: int, grid: list[dict[str, Any]], sizes: np.ndarray) -> str:
     line, counts = table.loc[winner], table["n_clusters"]
     count, is_clear = line["n_clusters"], line["separation"] >= CLEAR_GAP
     text = f"Recommended: {count} clusters" + (f" at m = {line['m']:.4g}" if "m" in line else "")
     if line["notes"]:
         return f"{text}, the fewest tried, since every candidate has notes ({line['notes']})."
     text += f" (silhouette {line['silhouette']:.3f}, separation {line['separation']:.3g})."
-    if not is_clear:
+    if n_slight := np.sum(sizes < LEAST_ROWS):
+        text += f" {n_slight} of them {'has' if n_slight == 1 else 'have'} under {LEAST_ROWS} rows"
+        text += ", which may be outliers or fill values."
+    if not is_clear and (line["separation"] or not n_slight):
         how = "are weak and " * bool(line["silhouette"] < _WEAK)
         text += f" They {how}touch or overlap, so other numbers may suit your purpose as well."
     if counts.max() < grid[-1]["n_clusters"]:

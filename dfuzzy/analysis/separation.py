@@ -7,18 +7,33 @@ from dfuzzy.engine.seeding import squared_gaps
 
 # Cutting one group in two gives 1.3 if it is Gaussian, and 1.7 if it is uniform.
 CLEAR_GAP = 2.0
-_LEAST_ROWS = 10  # fewer are strays, and no group
+LEAST_ROWS = 10  # fewer are no group
+_STRAY_SHARE = 0.025  # of the weight, at most
+_STRAY_GAP = 3  # from every group's centre, in distances that nine rows in ten lie within
+
+
+def strays(sample: Rehearsal, centers: np.ndarray) -> np.ndarray:
+    """Which clusters are no group, but a few rows far from every group."""
+    (labels, cost), count = sample.nearest(centers), len(centers)
+    is_few = np.bincount(labels, minlength=count) < LEAST_ROWS
+    is_few &= np.bincount(labels, sample.weights, count) <= _STRAY_SHARE * sample.weights.sum()
+    if is_few.all() or not is_few.any():
+        return np.zeros(count, bool)
+    gaps = squared_gaps(centers, centers[~is_few]).min(axis=1)
+    return np.asarray(is_few & (gaps > _STRAY_GAP**2 * sample.quantile(cost, 0.9)))
 
 
 def separation(sample: Rehearsal, centers: np.ndarray) -> float:
     """The least, over all pairs of clusters, of their means' gap over their summed deviations.
 
     Deviations are taken along the line between the two means. The figure is discounted by what
-    chance could give to small clusters, and is 0 if one has hardly any rows.
+    chance could give to small clusters, and is 0 if one has hardly any rows. Strays are left out.
     """
+    if (is_stray := strays(sample, centers)).any():
+        sample, centers = sample.subset(~is_stray[sample.nearest(centers)[0]]), centers[~is_stray]
     labels = sample.nearest(centers)[0]
     members = [np.flatnonzero(labels == cluster) for cluster in range(len(centers))]
-    if min(map(len, members)) < _LEAST_ROWS:
+    if len(centers) < 2 or min(map(len, members)) < LEAST_ROWS:
         return 0.0
     points = sample.points
     if sample.observed is not None:
