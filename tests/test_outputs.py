@@ -120,10 +120,25 @@ def test_a_geotiff_overlays_its_input(transform, scene_model, tmp_path):
     assert sorted(entry.name for entry in tmp_path.iterdir()) == ["in.tif", "out.tif"]
 
 
-def test_a_part_of_a_scene_keeps_its_place(scene, scene_model, tmp_path):
-    write_file(scene_model, dfuzzy.open_data(scene)[:, 5:, 10:], tmp_path / "out.tif")
-    with rasterio.open(tmp_path / "out.tif") as result:
-        assert result.transform.almost_equals(TRANSFORM @ Affine.translation(10, 5))
+@pytest.mark.parametrize("ending", ["tif", "nc", "zarr"])
+@pytest.mark.parametrize(
+    ("part", "move"),
+    [
+        (np.s_[:, 5:, 10:], Affine.translation(10, 5)),
+        (np.s_[:, 1::3, 1::3], Affine.scale(3)),
+        (np.s_[:, ::-1], Affine.translation(0, 20) @ Affine.scale(1, -1)),
+        (np.s_[:, 4:5], Affine.translation(0, 4)),
+    ],
+)
+def test_a_part_of_a_scene_keeps_its_place(ending, part, move, scene, scene_model, tmp_path):
+    write_file(scene_model, dfuzzy.open_data(scene)[part], path := tmp_path / f"out.{ending}")
+    numbers = open_result(path).spatial_ref.GeoTransform.split()
+    assert Affine.from_gdal(*map(float, numbers)).almost_equals(TRANSFORM @ move)
+
+
+def test_uneven_pixels_have_no_transform(scene, scene_model):
+    labels = scene_model.predict(dfuzzy.open_data(scene)[:, [0, 1, 5]])
+    assert "GeoTransform" not in labels.spatial_ref.attrs
 
 
 @pytest.mark.parametrize("ending", ["nc", "tif"])

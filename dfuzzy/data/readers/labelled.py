@@ -10,6 +10,7 @@ import numpy as np
 import xarray as xr
 
 from dfuzzy.data.assembly import Piece, assemble, declared_nodata, take_features
+from dfuzzy.data.axes import with_current_transform
 from dfuzzy.data.frames import CLUSTER, LabelledFrame, check_free, free_names
 from dfuzzy.data.readers.bands import by_number, matching_bands
 from dfuzzy.data.request import Request, as_list, listing, locate
@@ -235,6 +236,8 @@ def _frame(X: xr.Dataset, lead: xr.Variable, sample_dims: tuple[Hashable, ...]) 
         kept = kept.rename_vars({CLUSTER: free_names([CLUSTER], [*kept.coords, *sample_dims])[0]})
     declared = (lead.encoding | lead.attrs).get("grid_mapping")
     mapping = declared if declared in mappings else next(iter(mappings), None)
+    if mapping in kept.coords:
+        kept = with_current_transform(kept, str(mapping))
     axis = next((k for k, dim in enumerate(lead.dims) if dim not in sample_dims), None)
     if axis is None:
         axis = int(len(sample_dims) == 1)

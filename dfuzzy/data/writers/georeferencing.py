@@ -3,17 +3,15 @@
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import rioxarray  # noqa: F401  (it adds the `rio` accessor)
 import xarray as xr
 from affine import Affine
 
+from dfuzzy.data.axes import EASTWARD, edge_and_step
 from dfuzzy.data.request import listing
 from dfuzzy.data.table import Table
 
-_EASTWARD = ("x", "lon", "longitude", "easting")
 _DEGREES = ("lon", "longitude")
-_SLACK = 0.01  # of a pixel; coordinates are often rounded, or stored in single precision
 
 
 @dataclass(frozen=True)
@@ -34,7 +32,7 @@ def as_raster(table: Table) -> Raster:
             f"a GeoTIFF holds a grid of two dimensions, but the samples lie along {listing(dims)}; "
             f"{other}, .parquet or .zarr"
         )
-    if str(dims[axes[0]]).lower() in _EASTWARD:
+    if str(dims[axes[0]]).lower() in EASTWARD:
         axes.reverse()
     (y, x), (height, width) = ([each[axis] for axis in axes] for each in (dims, shape))
     data = xr.Dataset(coords=table.frame.coordinates(table))
@@ -62,7 +60,6 @@ def as_raster(table: Table) -> Raster:
 
 
 def _transform(x: xr.DataArray, y: xr.DataArray, declared: Affine | None) -> Affine:
-    """The declared transform, to the last bit, unless the data was cut or resampled since."""
     (left, across), (top, down) = (
         _axis(x, declared and (declared.c, declared.a)),
         _axis(y, declared and (declared.f, declared.e)),
@@ -71,17 +68,8 @@ def _transform(x: xr.DataArray, y: xr.DataArray, declared: Affine | None) -> Aff
 
 
 def _axis(coordinate: xr.DataArray, declared: Any) -> tuple[float, float]:
-    """The first pixel's outer edge, and the step."""
-    if coordinate.dtype.kind in "iuf":
-        centers = coordinate.values.astype(float)
-        step = (centers[-1] - centers[0]) / (len(centers) - 1) if len(centers) > 1 else 1.0
-        for (edge, size), slack in (
-            (declared or (0, 0), 1e-6),
-            ((centers[0] - step / 2, step), _SLACK),
-        ):
-            expected = edge + size * (np.arange(len(centers)) + 0.5)
-            if size and np.abs(centers - expected).max() <= slack * abs(size):
-                return float(edge), float(size)
+    if found := edge_and_step(coordinate, declared):
+        return found
     raise ValueError(
         f"a GeoTIFF needs evenly spaced numbers along {coordinate.name!r}; write .nc or .zarr"
     )
