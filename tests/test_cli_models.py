@@ -61,6 +61,12 @@ def test_spreads_from_columns(table):
     expected = dfuzzy.InclusionCMeans(3, random_state=0)
     expected.fit(table[["x", "y"]], spread=table[["sx", "sy"]])
     assert_allclose(dfuzzy.load("out.zarr").cluster_spreads_, expected.cluster_spreads_)
+    refused = run("predict", "out.zarr", "in.csv", "again.csv")
+    assert "fitted with a spread; give --spread" in refused.output
+    run("predict", "out.zarr", "in.csv", "again.csv", "--spread=")
+    assert list(pd.read_csv("again.csv").label) == list(
+        dfuzzy.load("out.zarr").predict(table[["x", "y"]])
+    )
 
 
 @pytest.mark.parametrize(

@@ -140,7 +140,9 @@ def predict(
             dfuzzy.load(model_path, storage_options=for_model),
             dfuzzy.open_data(data, for_data),
         )
-        writing = _writing(memberships, overwrite, for_result) | Roles.take(given).keywords(model)
+        roles = Roles.take(given)
+        roles.check_like_fit(model)
+        writing = _writing(memberships, overwrite, for_result) | roles.keywords(model)
         _check_apart(result, report)
         write_report = _reporter(report, X, overwrite, for_report)
         with options.cluster(run_on):

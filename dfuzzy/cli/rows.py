@@ -76,6 +76,15 @@ class Roles:
         options.refuse_others(aligned, model.aligned_inputs, type(model).__name__)
         return {"sample_weight": self.weights, **aligned}
 
+    def check_like_fit(self, model: Any) -> None:
+        """Refuse to do without what the fit had, unless that is meant."""
+        for name in getattr(model, "fitted_with_", ()):
+            if getattr(self, name) is None:
+                raise ValueError(
+                    f'the model was fitted with a {name}; give --{name} here too, or --{name} "" '
+                    "to do without"
+                )
+
     def leave_out(self, model: Any, X: Any) -> None:
         """Turn `--exclude` into the model's features."""
         from dfuzzy.data.readers.excluding import features_without

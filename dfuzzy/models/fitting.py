@@ -102,6 +102,9 @@ def fit_together(
     for (model, problem), (job, sums) in zip(fits, assessed, strict=True):
         model.n_passes_, model.cluster_sizes_ = passes.count, sums["sizes"]
         model.objective_ = float(sums["objective"].sum())
+        if model.aligned_inputs:
+            given = {name.split("[")[0] for name, x in aligned.items() if x is not None}
+            model.fitted_with_ = sorted(given)
         _set_labels(model, problem, table, job.labels)
         for doubt in () if summarize else model._doubts(problem):
             warnings.warn(doubt, ConvergenceWarning, stacklevel=3)
