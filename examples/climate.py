@@ -22,7 +22,7 @@ else:
     fields["rain"] = 0.002 * (1 + np.cos(6 * north)) * (1.5 + season * np.cos(east))
 
 profile = [dim for dim in fields.dims if dim not in ("latitude", "longitude")]
-area = np.cos(np.deg2rad(fields.latitude.astype(float)))
+area = np.cos(np.deg2rad(fields.latitude))
 model = dfuzzy.FuzzyCMeans(6, feature_dims=profile, scale="standard", random_state=0)
 model.fit(fields, sample_weight=area)
 

@@ -158,6 +158,14 @@ def test_weights_broadcast_by_name(lazy):
     assert_allclose(fit(cube.to_dataset().assign(area=by_row), "area").cluster_centers_, centers)
 
 
+def test_the_cosine_of_a_pole_is_no_negative_weight():
+    area = np.cos(np.deg2rad(np.linspace(-90, 90, len(ROWS), dtype="f")))
+    assert area.min() < 0
+    assert_allclose(fit(ROWS, area).cluster_centers_, fit(ROWS, area.clip(0)).cluster_centers_)
+    with pytest.raises(ValueError, match="not negative"):
+        fit(ROWS, area - 1e-3)
+
+
 def test_nodata_comes_from_masks_attributes_or_the_parameter(tmp_path):
     X = ROWS.astype("u2")
     X[:300, 1] = 0

@@ -185,6 +185,14 @@ def _nodata(pieces: Sequence[Piece], request: Request) -> np.ndarray | None:
     return np.hstack(parts)
 
 
+def _without_rounding_below_zero(column: np.ndarray) -> np.ndarray:
+    """In float32, the cosine of a pole's latitude is -4e-8."""
+    lowest = np.fmin.reduce(column, axis=None, initial=0)
+    if lowest < 0 and -lowest <= 1e-6 * np.fmax.reduce(column, axis=None):
+        return np.asarray(np.maximum(column, 0))
+    return column
+
+
 def aligned_column(name: str, column: Any, table: Table) -> Any:
     """A column broadcast to the table's samples."""
     if isinstance(column, str):
@@ -198,6 +206,8 @@ def aligned_column(name: str, column: Any, table: Table) -> Any:
         column = np.asarray(_unmasked(column))
     if column.dtype.kind not in "biuf":
         column = column.astype(np.float64)
+    if isinstance(column, np.ndarray) and column.dtype.kind == "f":
+        column = _without_rounding_below_zero(column)
     shape = table.sample_shape
     if column.ndim == 0:
         column = column.reshape((1,) * len(shape))

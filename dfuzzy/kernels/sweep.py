@@ -187,7 +187,7 @@ class Sweep(Program):
         super().run()
         for flag, message in self._checks:
             if flag[0]:
-                raise ValueError(f"{message} on every usable row")
+                raise ValueError(f"{message} on every usable row; correct or clip it")
         if self._infinite.any():
             raise ValueError(
                 f"X contains infinity, in feature {self._infinite.argmax()} (counting from 0); "
