@@ -20,6 +20,7 @@ SHAPES = [
     (100_003, 10, 1000, "float32"),
     (100_003, 768, 10, "float32"),
 ]
+EASY_SHAPES = [*(x for x in SHAPES if x[2] <= 10), (2_000_000, 64, 4, "float32")]
 SMALL_SHAPES = [(150, 4, 3), (2_000, 10, 5), (30_000, 6, 12)]
 
 
@@ -56,6 +57,20 @@ def odd_shapes():
         fill = best(functools.partial(np.full, (n, c), 0.5, floats.dtype))
         cells = [cell for a, b in zip(ours, theirs, strict=True) for cell in (1e3 * a, b / a)]
         table.add(shape(n, d, c), dtype, *cells, ours[-1] / fill)
+
+
+def easy_fits():
+    table = Table(
+        "A default k-means fit of separate clusters, which the peers finish in few iterations: ms",
+        *("Rows x features, clusters", "dtype", "dfuzzy", *peers.KMEANS_ESTIMATORS, "Ratio"),
+    )
+    for n, d, c, dtype in EASY_SHAPES:
+        X = mixture(n, d, c, dtype, spread=0.3)
+        ours, *theirs = (
+            1e3 * best(functools.partial(kind(c, random_state=0).fit, X))
+            for kind in (KMeans, *peers.KMEANS_ESTIMATORS.values())
+        )
+        table.add(shape(n, d, c), dtype, ours, *theirs, min(theirs) / ours)
 
 
 def small_data():
@@ -101,6 +116,7 @@ def time_to_match(model, X, peer):
 
 def main():
     odd_shapes()
+    easy_fits()
     small_data()
 
 

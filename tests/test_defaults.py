@@ -103,6 +103,14 @@ def test_few_passes_reach_the_full_datas_fixed_point(make, n_clusters):
     assert_allclose(model.cluster_centers_, exact.cluster_centers_, atol=1e-3 * scale, rtol=0)
 
 
+def test_k_means_needs_one_iteration_where_clusters_stand_apart():
+    X, _ = plain.mixture(200_000, 12, 8, 0.1)
+    model = KMeans(8, random_state=0).fit(X)
+    assert model.n_passes_ == 3
+    means = pd.DataFrame(X).groupby(model.labels_).mean()
+    assert_allclose(model.cluster_centers_, means, atol=1e-10)
+
+
 def test_k_means_tells_close_local_minima_apart():
     """Several lie within 0.5% of the best, which is less than the noise of a sample."""
     X = load_sample_image("flower.jpg").reshape(-1, 3).repeat(9, axis=0)

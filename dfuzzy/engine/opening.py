@@ -42,14 +42,13 @@ class _Moments(Job):
             "moments": np.zeros((3, n_features)),
             "reach": np.full((2, n_features), -np.inf),
             "rows": np.zeros((2, n_features), np.intp),
-            "squares": sums.dots(sweep, sweep.values, sweep.values),
+            "squares": np.zeros(n_features),
             "count": sums.totals(sweep, sweep.valid),
             "observed": sums.totals(sweep, observed),
             "weight": sums.totals(sweep, sweep.weights),
         }
-        sweep.add(survey.add_moments, sweep.values, weights, result["moments"])
-        extremes = result["reach"], result["rows"]
-        sweep.add(survey.track_extremes, sweep.values, weights, sweep.span, *extremes)
+        found = (result[name] for name in ("moments", "squares", "reach", "rows"))
+        sweep.add(survey.add_statistics, sweep.values, weights, sweep.span, *found)
         for name in sweep.block.columns:
             sweep.column(name)  # which checks it
         return result
@@ -81,8 +80,9 @@ class _Moments(Job):
 
 
 def sample_size(n_rows: int, n_features: int, n_clusters: int) -> int:
-    """An eighth of the rows, within limits that keep work on the sample cheap."""
-    size = min(max(n_rows // 8, 2**15), 2**17, max(2**22 // n_features, 2**13))
+    """All of few rows or an eighth of many, within limits that keep work on the sample cheap."""
+    least = 2**14 if n_rows > 2**15 and n_clusters <= 5 else 2**15
+    size = min(max(n_rows // 8, least), 2**17, max(2**22 // n_features, 2**13))
     return max(size, 64 * n_clusters)
 
 

@@ -14,7 +14,7 @@ from dfuzzy.engine.sampling import FarDraw
 from dfuzzy.engine.scaling import Scaling
 from dfuzzy.engine.seeding import Seeder, first_lowest, is_distinct
 from dfuzzy.engine.solver import Solution, Stopping, as_point, iterate
-from dfuzzy.engine.steppers import Anderson, Corrected, Point, Stepper
+from dfuzzy.engine.steppers import Anderson, Corrected, Forecast, Point, Stepper
 from dfuzzy.kernels.sweep import Preparation
 
 GROSS = 100  # a gross outlier has this many times the squared distance of nine rows in ten
@@ -198,8 +198,8 @@ class Problem:
                 start = state = self._rehearse_in_stages(rule, state)
             if scout and self.n_clusters > 1:
                 start = yield from self._scout(rule, state)
-            if rule.is_smooth:
-                stepper = Corrected(partial(self.sample.evaluate, rule), effort.tol * self.scale)
+            on_sample, distance = partial(self.sample.evaluate, rule), effort.tol * self.scale
+            stepper = Corrected(on_sample, distance) if rule.is_smooth else Forecast(on_sample)
         gain = effort.tol if rehearsed else effort.tol**2
         stopping = Stopping(effort.max_iter, effort.tol * self.scale, gain, self._precision)
         return (yield from iterate(rule, start, stepper, stopping, self.core.refill))

@@ -23,6 +23,7 @@ class Seeder:
         self.points, self.weights, self.n_clusters = points, weights, n_clusters
         self._block = Block(np.asfortranarray(points), {WEIGHT: weights})
         self._as_is = Preparation.as_is(points.dtype, points.shape[1])
+        self._rivalry = min(_RIVALRY, 1 / n_clusters)
 
     def at_random(self, rng: np.random.Generator) -> np.ndarray:
         """Distinct rows, drawn by weight; fewer than `n_clusters` if there are no more."""
@@ -41,7 +42,8 @@ class Seeder:
             rows = ladder.searchsorted(rng.random(n_tries) * ladder[-1], side="right")
             tries[:] = self.points[rows]
             sweep.run()
-            best = first_lowest(np.minimum(cost, lowest, out=cost) @ weights)
+            # Not through BLAS, whose threads can take milliseconds to wake on a busy machine.
+            best = first_lowest(np.einsum("tr,r->t", np.minimum(cost, lowest, out=cost), weights))
             chosen.append(rows[best])
             lowest = cost[best].copy()
             chances = self.weights * (lowest if by_distance else lowest > 0)
@@ -56,7 +58,7 @@ class Seeder:
         minima, failures = [(centers, cost)], 0
         while cost > 0 and self.n_clusters > 1 and failures < _PATIENCE:
             if not failures:
-                moves = self._moves(centers, self.removal_costs(centers), rng)
+                moves = self._moves(centers, cost * self._rivalry, rng)
             if failures >= len(moves):
                 break
             moved, moved_cost = self.lloyd(moves[failures])
@@ -72,7 +74,7 @@ class Seeder:
         centers, cost = next(minimum for minimum in minima if minimum[1] <= bar)
         found, radius = [centers], cost / self.weights.sum()
         for other, other_cost in sorted(minima, key=lambda minimum: minimum[1]):
-            is_close = other_cost <= cost * (1 + min(_RIVALRY, 1 / self.n_clusters))
+            is_close = other_cost <= cost * (1 + self._rivalry)
             if is_close and is_distinct(other, found, radius):
                 found.append(other)
         return found[:most]
@@ -101,17 +103,23 @@ class Seeder:
         return results
 
     def _moves(
-        self, centers: np.ndarray, removal: np.ndarray, rng: np.random.Generator
+        self, centers: np.ndarray, allowance: float, rng: np.random.Generator
     ) -> list[np.ndarray]:
-        """New sets of centres to try, the most promising first."""
+        """New centres to try, the most promising first, less those that must lose `allowance`."""
+        removal = self.removal_costs(centers)
+        labels, lowest, _ = self._assignment[2]
+        # Neighbours take over from a removed centre and then move, which halves its cost or so.
+        least_loss = removal / 4 - allowance
+        if least_loss.min() > np.bincount(labels, self.weights * lowest).max():
+            return []  # no split gains more than its cluster costs
         gains, halves = self._splits(centers, rng)
         donors, takers = removal.argsort(kind="stable"), (-gains).argsort(kind="stable")
         pairs = [(d, t) for d in donors[:_PATIENCE] for t in takers[:_PATIENCE] if d != t]
-        # Neighbours take over from a removed centre and then move, which halves its cost or so.
         pairs.sort(key=lambda pair: removal[pair[0]] / 2 - gains[pair[1]])
         moves, used = [], dict[int, int]()
         for donor, taker in pairs:
-            if gains[taker] > 0 and used.get(donor, 0) < 2 > used.get(~taker, 0):
+            is_hopeful = gains[taker] > max(least_loss[donor], 0)
+            if is_hopeful and used.get(donor, 0) < 2 > used.get(~taker, 0):
                 used[donor], used[~taker] = used.get(donor, 0) + 1, used.get(~taker, 0) + 1
                 moves.append(moved := centers.copy())
                 moved[[donor, taker]] = halves[taker]

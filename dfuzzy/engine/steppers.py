@@ -118,6 +118,22 @@ class Anderson(Stepper):
         return candidate, point.step_size * max(1, *self._leverage)
 
 
+class Forecast(Anderson):
+    """For crisp rules: where the first step changes no label in a sample, it is also the last."""
+
+    def __init__(self, on_sample: Callable[[np.ndarray], Point]) -> None:
+        super().__init__()
+        self._on_sample: Callable[[np.ndarray], Point] | None = on_sample
+
+    def propose(self, point: Point) -> tuple[np.ndarray, float]:
+        on_sample, self._on_sample = self._on_sample, None
+        if on_sample:
+            before, after = on_sample(point.state), on_sample(point.mapped)
+            if before.mass.all() and np.array_equal(before.mapped, after.mapped):
+                return point.mapped, 0.0
+        return super().propose(point)
+
+
 class Corrected(Stepper):
     """Leaps to the fixed point of a sample whose error the full passes have measured.
 

@@ -9,11 +9,30 @@ from dfuzzy.kernels.program import step
 from dfuzzy.kernels.simd import Array, any_lane, filled, fma, lanes, load, store, total, where
 
 
-@step
-def add_moments(tile: Array, weights: Array, moments: Array) -> None:
-    """Update each feature's weight, mean and centred sum of squares (the lines of `moments`).
+@inlined
+def _track_extreme(
+    line: Array, weights: Array, span: Array, sign: float, reach: float, row: int
+) -> tuple[float, int]:
+    for r in range(span[1]):
+        if sign * line[r] > reach and weights[r] > 0:
+            reach, row = sign * line[r], span[0] + r
+    return reach, row
 
-    `weights` has one line, or one for each feature.
+
+@step
+def add_statistics(
+    tile: Array,
+    weights: Array,
+    span: Array,
+    moments: Array,
+    squares: Array,
+    reach: Array,
+    rows: Array,
+) -> None:
+    """Update each feature's statistics. `weights` has one line, or one for each feature.
+
+    The lines of `moments` are the weight, the mean and the centred sum of squares; `squares` is
+    unweighted. `reach` has the largest x and -x, and `rows` the first row with each.
     """
     for j in range(tile.shape[0]):
         line = min(j, weights.shape[0] - 1)
@@ -23,33 +42,26 @@ def add_moments(tile: Array, weights: Array, moments: Array) -> None:
                     moments[1, j] = tile[j, r]
                     break
         origin = moments[1, j]
-        mass = first = second = filled(tile, 0)
+        mass = first = second = plain = filled(tile, 0)
+        high, low = filled(tile, -math.inf), filled(tile, math.inf)
         for r in range(0, tile.shape[1], lanes(tile)):
-            w, z = load(weights, line, r), load(tile, j, r) - origin
+            w, x = load(weights, line, r), load(tile, j, r)
+            z = x - origin
             mass += w
             first += w * z
-            second = fma(w * z, z, second)
+            second, plain = fma(w * z, z, second), fma(x, x, plain)
+            high, low = max(high, x), min(low, x)
+        squares[j] += total(plain)
         moments[0, j] += total(mass)
         if moments[0, j] > 0:
             move = total(first) / moments[0, j]
             moments[1, j] += move
             moments[2, j] += total(second) - move * total(first)
-
-
-@step
-def track_extremes(tile: Array, weights: Array, span: Array, reach: Array, rows: Array) -> None:
-    """Keep the largest x (line 0) and -x (line 1) of each feature, and the first row with it."""
-    for j in range(tile.shape[0]):
-        line = min(j, weights.shape[0] - 1)
-        high, low = filled(tile, -math.inf), filled(tile, math.inf)
-        for r in range(0, tile.shape[1], lanes(tile)):
-            x = load(tile, j, r)
-            high, low = max(high, x), min(low, x)
-        if any_lane(high > reach[0, j]) or any_lane(-low > reach[1, j]):
-            for r in range(span[1]):
-                for side, x in ((0, tile[j, r]), (1, -tile[j, r])):
-                    if x > reach[side, j] and weights[line, r] > 0:
-                        reach[side, j], rows[side, j] = x, span[0] + r
+        for side, sign, farthest in ((0, 1.0, high), (1, -1.0, -low)):
+            if any_lane(farthest > reach[side, j]):
+                reach[side, j], rows[side, j] = _track_extreme(
+                    tile[j], weights[line], span, sign, reach[side, j], rows[side, j]
+                )
 
 
 @step
