@@ -61,6 +61,14 @@ def test_a_small_dense_group_far_out_is_a_cluster(Model, n_features, n_distant):
     assert_allclose(Model(2, random_state=0).fit(X).cluster_centers_, truth, atol=0.5)
 
 
+@resistant_models
+@pytest.mark.parametrize("deviation", [0, 0.01, 0.1])
+def test_a_tight_majority_makes_no_outliers_of_the_rest(Model, deviation):
+    labels = np.repeat([0, 1, 2], [1840, 80, 80])
+    X = np.random.default_rng(0).normal(TRUTH[labels], np.where(labels, 1, deviation)[:, None])
+    assert list(Model(3, random_state=0).fit(X).cluster_sizes_) == [1840, 80, 80]
+
+
 @pytest.mark.parametrize("Model", [PossibilisticCMeans, PossibilisticFuzzyCMeans])
 def test_a_gross_outlier_leaves_eta_alone_and_is_flagged(Model):
     model = Model(3, random_state=0).fit(np.r_[CLEAN, [[-999, 0]]])

@@ -93,6 +93,15 @@ def test_stray_rows_hide_no_group(kind, strays, iris):
         assert "under 10 rows, which may be outliers" in found.reason
 
 
+@pytest.mark.parametrize("n_strays", [1, 5])
+def test_a_resistant_model_counts_no_strays(n_strays):
+    X = blobs(100_000, 3, 4)
+    X[np.random.default_rng(0).choice(len(X), n_strays)] = -9999
+    found = dfuzzy.select(dfuzzy.KernelCMeans(random_state=0), X, range(2, 8))
+    assert found.best.n_clusters == 4
+    assert found.table.separation[found.table.recommended].item() > 2.5
+
+
 def test_the_edge_of_the_range_is_pointed_out():
     assert "wider range" in dfuzzy.select(KMeans(random_state=0), blobs(500, 8, 4), [2, 4]).reason
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from dfuzzy.engine.problem import GROSS
 from dfuzzy.engine.rehearsal import Rehearsal
 from dfuzzy.engine.seeding import squared_gaps
 
@@ -23,6 +24,12 @@ def strays(sample: Rehearsal, centers: np.ndarray) -> np.ndarray:
     return np.asarray(is_few & (gaps > _STRAY_GAP**2 * sample.quantile(cost, 0.9)))
 
 
+def _is_stray_member(cost: np.ndarray) -> np.ndarray:
+    """A cluster's few gross outliers, which a resistant model gives no centre of their own."""
+    is_gross = cost > GROSS * np.quantile(cost, 0.9)
+    return np.asarray(is_gross & (is_gross.mean() <= _STRAY_SHARE))
+
+
 def separation(sample: Rehearsal, centers: np.ndarray) -> float:
     """The least, over all pairs of clusters, of their means' gap over their summed deviations.
 
@@ -31,10 +38,11 @@ def separation(sample: Rehearsal, centers: np.ndarray) -> float:
     """
     if (is_stray := strays(sample, centers)).any():
         sample, centers = sample.subset(~is_stray[sample.nearest(centers)[0]]), centers[~is_stray]
-    labels = sample.nearest(centers)[0]
+    labels, cost = sample.nearest(centers)
     members = [np.flatnonzero(labels == cluster) for cluster in range(len(centers))]
     if len(centers) < 2 or min(map(len, members)) < LEAST_ROWS:
         return 0.0
+    members = [rows[~_is_stray_member(cost[rows])] for rows in members]
     points = sample.points
     if sample.observed is not None:
         points = np.where(sample.observed, points, centers[labels])
