@@ -62,3 +62,11 @@ def test_finds_long_thin_clusters_side_by_side(n_clusters):
     X = np.random.default_rng(0).normal(np.c_[0 * labels, labels], [6, 0.1]) @ [[3, 1], [-1, 3]]
     assert adjusted_rand_score(labels, GustafsonKessel(n_clusters).fit_predict(X)) > 0.98
     assert adjusted_rand_score(labels, FuzzyCMeans(n_clusters).fit_predict(X)) < 0.1
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_heavy_tails_send_no_leap_astray(seed):
+    X = np.random.default_rng(seed).lognormal(0, 2.5, (100_000, 3))
+    model = GustafsonKessel(4, random_state=0).fit(X)
+    assert model.converged_
+    assert model.objective_ <= model.history_[0]

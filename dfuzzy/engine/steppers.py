@@ -202,9 +202,13 @@ class Corrected(Stepper):
     def _settle(self, start: Point, correction: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         """Follow the corrected sample from `start`, where it agrees with all the rows."""
         stepper, point = Anderson(), start
+        reach = max(10 * _SLOWEST * start.step_size, _size(start.state))
         for _ in range(self._MOST_STEPS):
             candidate, distance = stepper.propose(point)
-            if distance <= max(self._ACCURACY * _size(candidate - start.state), self._distance / 8):
+            leap = _size(candidate - start.state)
+            if leap > reach:  # the corrected sample may have no minimum
+                return start.mapped
+            if distance <= max(self._ACCURACY * leap, self._distance / 8):
                 return candidate
             plain = self._on_sample(candidate)
             mass = np.maximum(plain.mass, start.mass / 2 + 1e-300)

@@ -17,6 +17,7 @@ from dfuzzy.models import checks
 from dfuzzy.models.fuzzy import FuzzyModel
 
 MAX_ENTRIES = 2**26  # of all covariances together
+_FLATTEST = 1e-12  # a cluster's least variance, beside its greatest
 
 
 @step
@@ -107,7 +108,9 @@ class MahalanobisRule(Rule):
             about_old = np.array([sums[f"scatter{i}"] for i in live]) / mass[:, None]
             # `eigh` reads the lower triangle; rounding can leave a flat direction just below 0.
             spreads, axes = np.linalg.eigh(about_old - moves[:, None] * moves[:, :, None])
-            covariances = (axes * np.maximum(spreads, 0)[:, None]) @ axes.mT
+            # After a long leap, the ridge may be lost in the rounding of the longest axis.
+            least = _FLATTEST * self.ridge.any() * np.maximum(spreads[:, -1:], 0)
+            covariances = (axes * np.maximum(spreads, least)[:, None]) @ axes.mT
             covariances += np.diag(self.ridge) / mass[:, None]
             updated[live] = _pack(state[live, : len(self.ridge)] + moves, covariances)
         return updated
