@@ -49,7 +49,10 @@ def test_a_context_from_a_column(table):
     options = ["--algorithm=conditional", "--clusters=3", "--exclude=sx,sy"]
     run("fit", "in.csv", "out.parquet", *options, *context)
     assert list(dfuzzy.load("out.parquet").feature_names_in_) == ["x", "y"]
-    run("predict", "out.parquet", "in.csv", "again.csv", *context)
+    predict = "predict", "out.parquet", "in.csv", "again.csv"
+    assert "fitted with --context-set" in run(*predict, "--context=heat").output
+    assert "between 0 and 1" in run(*predict, "--context=heat", "--context-set=").output
+    run(*predict, *context)
     result, expected = pd.read_csv("again.csv"), contexts.trapezoidal(table.heat, 0, 0, 10, 20)
     assert_allclose(result.filter(like="membership").sum(axis=1), expected, atol=1e-6)
     assert_allclose(result.heat, table.heat)
@@ -62,7 +65,7 @@ def test_spreads_from_columns(table):
     expected.fit(table[["x", "y"]], spread=table[["sx", "sy"]])
     assert_allclose(dfuzzy.load("out.zarr").cluster_spreads_, expected.cluster_spreads_)
     refused = run("predict", "out.zarr", "in.csv", "again.csv")
-    assert "fitted with a spread; give --spread" in refused.output
+    assert "fitted with --spread; give it" in refused.output
     run("predict", "out.zarr", "in.csv", "again.csv", "--spread=")
     assert list(pd.read_csv("again.csv").label) == list(
         dfuzzy.load("out.zarr").predict(table[["x", "y"]])

@@ -12,8 +12,10 @@ from dfuzzy.cli import options
 _SETS = {"triangular": 3, "trapezoidal": 4, "gaussian": 2}  # and their numbers of arguments
 
 
-def fuzzy_set(text: str) -> tuple[str, list[float]]:
-    """A set's shape and its numbers, from SHAPE:A,B,..."""
+def fuzzy_set(text: str) -> tuple[str, list[float]] | tuple[()]:
+    """A set's shape and its numbers, from SHAPE:A,B,...; nothing from an empty text."""
+    if not text:
+        return ()
     shape, _, numbers = text.partition(":")
     if _SETS.get(shape) != numbers.count(",") + 1:
         raise ValueError(
@@ -53,7 +55,7 @@ class Roles:
     """What those options were given."""
 
     context: str | None
-    context_set: tuple[str, list[float]] | None
+    context_set: tuple[str, list[float]] | tuple[()] | None
     spread: str | None
     weights: str | None = None
     exclude: list[str | int] | None = None
@@ -79,10 +81,11 @@ class Roles:
     def check_like_fit(self, model: Any) -> None:
         """Refuse to do without what the fit had, unless that is meant."""
         for name in getattr(model, "fitted_with_", ()):
-            if getattr(self, name) is None:
+            if getattr(self, name) is None and self.context != "":
+                option = "--" + name.replace("_", "-")
                 raise ValueError(
-                    f'the model was fitted with a {name}; give --{name} here too, or --{name} "" '
-                    "to do without"
+                    f'the model was fitted with {option}; give it here too, or {option} "" to do '
+                    "without"
                 )
 
     def leave_out(self, model: Any, X: Any) -> None:

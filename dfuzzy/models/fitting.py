@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from dfuzzy.data.request import Derived
 from dfuzzy.data.table import Table
 from dfuzzy.engine.checkpoint import Checkpoint
 from dfuzzy.engine.jobs import Job, Procedure, Sums, drive, together
@@ -103,8 +104,7 @@ def fit_together(
         model.n_passes_, model.cluster_sizes_ = passes.count, sums["sizes"]
         model.objective_ = float(sums["objective"].sum())
         if model.aligned_inputs:
-            given = {name.split("[")[0] for name, x in aligned.items() if x is not None}
-            model.fitted_with_ = sorted(given)
+            model.fitted_with_ = _input_names(aligned)
         _set_labels(model, problem, table, job.labels)
         for doubt in () if summarize else model._doubts(problem):
             warnings.warn(doubt, ConvergenceWarning, stacklevel=3)
@@ -119,6 +119,11 @@ def draw_seed(random_state: Any) -> int:
     usable = is_seed or isinstance(random_state, np.random.Generator | None)
     checks.require("random_state", random_state, usable, "a whole number from 0, or a generator")
     return int(np.random.default_rng(random_state).integers(2**62))
+
+
+def _input_names(aligned: Mapping[str, Any]) -> list[str]:
+    given = {name.split("[")[0] for name, x in aligned.items() if x is not None}
+    return sorted(given | {f"{name}_set" for name, x in aligned.items() if isinstance(x, Derived)})
 
 
 def _identity(model: "Model") -> dict[str, Any]:
