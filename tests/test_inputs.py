@@ -251,7 +251,7 @@ def test_contexts_and_spreads_are_matched_by_their_index():
 )
 def test_an_index_that_cannot_be_matched_is_refused(own, other, fault):
     X = pd.DataFrame({"x": [0.0, 10.0]}, list(own))
-    with pytest.raises(ValueError, match=f"{fault}.*to_numpy"):
+    with pytest.raises(ValueError, match=f"{fault}.*pass .values"):
         KMeans(1).fit(X, sample_weight=pd.Series(1.0, list(other)))
     assert KMeans(1).fit(X, sample_weight=X.x).cluster_centers_.item() == 10
 

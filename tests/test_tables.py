@@ -129,6 +129,20 @@ def test_a_dask_dataframe_of_spreads_is_matched_by_its_index():
     assert_allclose(model.fit(dd.from_pandas(TABLE, 3), spread=lazy).objective_, expected)
 
 
+@pytest.mark.usefixtures("size")
+@pytest.mark.parametrize("order", [np.s_[::-1], np.random.default_rng(0).permutation(600)])
+def test_a_series_is_not_matched_to_the_wrong_index_of_a_parquet_file(order, tmp_path):
+    table = TABLE.assign(w=np.arange(600.0)).iloc[order]
+    table.to_parquet(path := tmp_path / "rows.parquet")
+    for weights in (table.w, table.w.sort_index(), dd.read_parquet(path).w):
+        with pytest.raises(ValueError, match="row numbers or the index stored in its file"):
+            fit(path, weights, features=["a"])
+    assert_allclose(
+        fit(path, table.w.values, features=["a"]).objective_,
+        fit(path, "w", features=["a"]).objective_,
+    )
+
+
 def split(folder, ending, write):
     shuffled = TABLE[["name", "c", "a", "b"]]
     for number, part in {2: TABLE[:100], 10: shuffled[100:450], 11: TABLE[450:]}.items():

@@ -188,7 +188,7 @@ def _nodata(pieces: Sequence[Piece], request: Request) -> np.ndarray | None:
 def _without_rounding_below_zero(column: np.ndarray) -> np.ndarray:
     """In float32, the cosine of a pole's latitude is -4e-8."""
     lowest = np.fmin.reduce(column, axis=None, initial=0)
-    if lowest < 0 and -lowest <= 1e-6 * np.fmax.reduce(column, axis=None):
+    if lowest < 0 and -lowest <= 1e-7 * np.fmax.reduce(column, axis=None):
         return np.asarray(np.maximum(column, 0))
     return column
 

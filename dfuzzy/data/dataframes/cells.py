@@ -18,7 +18,8 @@ NUMBER = (
     f"(?:[eE][-+]?[0-9]+)?[{_SPACES}]?[-%$€£)]?"
 )
 # In `DataFrame.attrs`, what a reader knows: `sources`, the columns that are `text` whatever they
-# look like, and `strays`, the value and place of each column's first cell that is no number.
+# look like, `strays`, the value and place of each column's first cell that is no number, and
+# `has_own_index`, if the file stores an index of integers other than the rows' numbers.
 NOTES = "dfuzzy"
 CODE = r"0[0-9]+|[0-9]{20,}"  # padded, as postcodes are, or too long for any measurement
 GROUPED = r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}"  # a decimal mark, or a thousands separator

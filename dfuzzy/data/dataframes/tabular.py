@@ -73,14 +73,19 @@ def read_tabular(X: Any, request: Request) -> Table:
 
 def in_row_order(name: str, values: Any, rows: pd.DataFrame | Parts) -> Any:
     """A Series or DataFrame matched to the rows by its index; anything else as it is."""
-    if is_dask_collection(values) and hasattr(values, "divisions"):
-        if isinstance(rows, Parts):
-            return _in_order_by_part(name, values, rows)
-        values = values.compute()
-    if not isinstance(values, pd.Series | pd.DataFrame):
+    is_lazy = is_dask_collection(values) and hasattr(values, "divisions")
+    if not (is_lazy or isinstance(values, pd.Series | pd.DataFrame)):
         return values
+    if meta_of(rows).attrs.get(cells.NOTES, {}).get("has_own_index"):
+        raise ValueError(
+            f"the index of {name} may mean X's row numbers or the index stored in its file; name "
+            "a column instead, or pass .values to match the rows by position"
+        )
+    if is_lazy and isinstance(rows, Parts):
+        return _in_order_by_part(name, values, rows)
+    values = values.compute() if is_lazy else values
     first, *others = dask.compute(*rows.indexes()) if isinstance(rows, Parts) else [rows.index]
-    return _matched(name, values, first.append(others) if others else first, ".to_numpy()")
+    return _matched(name, values, first.append(others) if others else first)
 
 
 def _in_order_by_part(name: str, values: Any, rows: Parts) -> Any:
@@ -91,14 +96,14 @@ def _in_order_by_part(name: str, values: Any, rows: Parts) -> Any:
             "or pass .values to match the rows by position"
         )
     pairs = zip(parts, indexes, strict=True)
-    matched = [dask.delayed(_matched)(name, part, index, ".values") for part, index in pairs]
+    matched = [dask.delayed(_matched)(name, part, index) for part, index in pairs]
     if values.ndim == 2:
         return DaskParts(values, matched)
     dtype = np.dtype(float)
     return rows.array(matched, methodcaller("to_numpy", dtype, na_value=np.nan), dtype)
 
 
-def _matched(name: str, values: Any, index: pd.Index, as_array: str) -> Any:
+def _matched(name: str, values: Any, index: pd.Index) -> Any:
     if values.index.equals(index):
         return values
     if not (values.index.is_unique and index.is_unique):
@@ -109,7 +114,7 @@ def _matched(name: str, values: Any, index: pd.Index, as_array: str) -> Any:
         return values.iloc[positions]
     raise ValueError(
         f"{name} has another index than X, and {fault}; give it X's index, or pass "
-        f"{as_array} to match the rows by position"
+        ".values to match the rows by position"
     )
 
 

@@ -38,7 +38,8 @@ def open_parquet(files: Sequence[File]) -> pd.DataFrame | FileTable:
         meta.insert(0, index_name, groups[0].index(len(meta)))
         text.append(index_name)
     sources = [file.url for file in files]
-    meta.attrs[cells.NOTES] = {"sources": sources, "text": text}
+    is_numbered = any(meta[name].dtype.kind in "iu" for name in text if name not in keys)
+    meta.attrs[cells.NOTES] = {"sources": sources, "text": text, "has_own_index": is_numbered}
     table = FileTable(sources, lambda: (meta, parts))
     size = sum(group.n_bytes for group in groups)
     return table.compute() if size <= paths.SMALL_BYTES else table
