@@ -16,6 +16,19 @@ _RIVALRY = 0.08  # a minimum within this of the best may win on more rows, or on
 _MOST_RIVALS = 4
 
 
+class Assignment:
+    """Each row's cheapest cluster and its two lowest costs, afresh on every run of a sweep."""
+
+    def __init__(self, sweep: Sweep, cost: np.ndarray) -> None:
+        self._n_clusters = len(cost)
+        buffers = *rules.nearest(sweep, cost), rules.second_lowest(sweep, cost)
+        self.labels, self.lowest, self._second = (sweep.collect(buffer)[0] for buffer in buffers)
+
+    def removal_costs(self, weights: np.ndarray) -> np.ndarray:
+        """How much the cost would rise without each cluster."""
+        return np.bincount(self.labels, weights * (self._second - self.lowest), self._n_clusters)
+
+
 class Seeder:
     """k-means on a few thousand scaled rows. Its sweeps are bound once and run many times."""
 
@@ -93,24 +106,20 @@ class Seeder:
 
     def removal_costs(self, centers: np.ndarray) -> np.ndarray:
         """How much the cost would rise without each centre."""
-        labels, lowest, second = self._assign(centers)
-        return np.bincount(labels, self.weights * (second - lowest), self.n_clusters)
-
-    def _assign(self, centers: np.ndarray) -> tuple[np.ndarray, ...]:
-        sweep, current, results = self._assignment
+        sweep, current, assigned = self._assignment
         current[:] = centers
         sweep.run()
-        return results
+        return assigned.removal_costs(self.weights)
 
     def _moves(
         self, centers: np.ndarray, allowance: float, rng: np.random.Generator
     ) -> list[np.ndarray]:
         """New centres to try, the most promising first, less those that must lose `allowance`."""
-        removal = self.removal_costs(centers)
-        labels, lowest, _ = self._assignment[2]
+        removal, assigned = self.removal_costs(centers), self._assignment[2]
         # Neighbours take over from a removed centre and then move, which halves its cost or so.
+        # A quarter is the cautious figure for ruling a move out.
         least_loss = removal / 4 - allowance
-        if least_loss.min() > np.bincount(labels, self.weights * lowest).max():
+        if least_loss.min() > np.bincount(assigned.labels, self.weights * assigned.lowest).max():
             return []  # no split gains more than its cluster costs
         gains, halves = self._splits(centers, rng)
         donors, takers = removal.argsort(kind="stable"), (-gains).argsort(kind="stable")
@@ -129,7 +138,8 @@ class Seeder:
         self, centers: np.ndarray, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
         """Each cluster's best split in two: its gain, and the (clusters, 2, features) halves."""
-        labels, lowest, _ = self._assignment[2]
+        assigned = self._assignment[2]
+        labels, lowest = assigned.labels, assigned.lowest
         gains, best = np.zeros(len(centers)), np.repeat(centers[:, None], 2, axis=1)
         rows = np.zeros(len(centers), np.intp)
         # Cut through the centre, which parts two clusters that share it; then cut off the
@@ -155,32 +165,30 @@ class Seeder:
         joint = mass[::2] * mass[1::2] / np.maximum(mass[::2] + mass[1::2], 1e-300)
         return joint * (normals**2).sum(axis=1), halves.reshape(len(centers), 2, -1)
 
-    def _nearest_sweep(self) -> tuple[Sweep, np.ndarray, np.ndarray, rules.Nearest]:
+    def _cost_sweep(self) -> tuple[Sweep, np.ndarray, np.ndarray]:
         sweep = Sweep(self._block, self._as_is)
         centers = np.empty((self.n_clusters, self.points.shape[1]), sweep.dtype)
-        cost = costs.squared_distances(sweep, centers)
-        return sweep, centers, cost, rules.nearest(sweep, cost)
+        return sweep, centers, costs.squared_distances(sweep, centers)
 
     @cached_property
     def _lloyd(self) -> tuple[np.ndarray, "_Means", np.ndarray]:
-        sweep, centers, _, nearest = self._nearest_sweep()
+        sweep, centers, cost = self._cost_sweep()
+        nearest = rules.nearest(sweep, cost)
         means = _Means(sweep, nearest.labels, self.n_clusters)
         return centers, means, sums.dots(sweep, nearest.cost, sweep.weights)
 
     @cached_property
-    def _assignment(self) -> tuple[Sweep, np.ndarray, tuple[np.ndarray, ...]]:
-        sweep, centers, cost, nearest = self._nearest_sweep()
-        buffers = *nearest, rules.second_lowest(sweep, cost)
-        return sweep, centers, tuple(sweep.collect(buffer)[0] for buffer in buffers)
+    def _assignment(self) -> tuple[Sweep, np.ndarray, Assignment]:
+        sweep, centers, cost = self._cost_sweep()
+        return sweep, centers, Assignment(sweep, cost)
 
     @cached_property
     def _halving(self) -> tuple[np.ndarray, "_Means"]:
         sweep = Sweep(self._block, self._as_is)
         planes = np.empty((self.n_clusters, self.points.shape[1] + 1), sweep.dtype)
         sides = np.zeros((1, sweep.width), np.int32)
-        sweep.add(
-            splits.choose_sides, sweep.values, sweep.span, self._assignment[2][0], planes, sides
-        )
+        labels = self._assignment[2].labels
+        sweep.add(splits.choose_sides, sweep.values, sweep.span, labels, planes, sides)
         return planes, _Means(sweep, sides, 2 * self.n_clusters)
 
 

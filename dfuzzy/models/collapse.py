@@ -7,9 +7,8 @@ import numpy as np
 
 from dfuzzy.engine.problem import GROSS, Problem
 from dfuzzy.engine.rule import Rule
-from dfuzzy.engine.seeding import squared_gaps
+from dfuzzy.engine.seeding import Assignment, squared_gaps
 from dfuzzy.engine.solver import Solution
-from dfuzzy.kernels import rules
 from dfuzzy.kernels.sweep import Sweep
 
 _MERGED = 0.05  # of two clusters' radius, as the gap between their centres
@@ -88,11 +87,9 @@ def lowered_for(fit: Callable[[float], Solution], problem: Problem, m: float) ->
 def _removal_costs(problem: Problem, solution: Solution) -> np.ndarray:
     """What each cluster saves its rows, in ascending order. Unlike gaps, it suits any shape."""
     sweep = Sweep(problem.core.sample.block, problem.core.preparation)
-    cost = solution.rule.costs(sweep, solution.state)
-    buffers = *rules.nearest(sweep, cost), rules.second_lowest(sweep, cost)
-    labels, lowest, second = (sweep.collect(buffer)[0] for buffer in buffers)
+    assigned = Assignment(sweep, solution.rule.costs(sweep, solution.state))
     sweep.run()
-    return np.sort(np.bincount(labels, problem.core.weights * (second - lowest), len(cost)))
+    return np.sort(assigned.removal_costs(problem.core.weights))
 
 
 def schwaemmle_jensen(n_rows: int, n_features: int) -> float:
