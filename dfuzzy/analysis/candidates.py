@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from dfuzzy.analysis.indices import indices
-from dfuzzy.analysis.separation import separation, strays
+from dfuzzy.analysis.separation import separation
 from dfuzzy.engine.jobs import Procedure, Sums, together
 from dfuzzy.engine.problem import Effort, Problem
 from dfuzzy.engine.rule import Rule
@@ -85,14 +85,14 @@ def _line(model: Any, problem: Problem, sums: Sums) -> dict[str, Any]:
     notes = model._doubts(problem)
     if model.n_samples_ < _LEAST_ROWS * model.n_clusters:
         notes.append(f"too few rows: under {_LEAST_ROWS} for each cluster")
-    centers = model._state()[:, : len(problem.mean)]
-    if np.sum(~strays(problem.sample, centers)) == 1:
+    apart = separation(problem.sample, model._state()[:, : len(problem.mean)])
+    if apart.n_groups == 1:
         notes.append("one group: the other clusters are stray rows")
     return {
         "n_clusters": model.n_clusters,
         **({"m": model.m_} if hasattr(model, "m_") else {}),
         **indices(model, sums),
-        "separation": separation(problem.sample, centers),
+        "separation": apart.least,
         "objective": model.objective_,
         "notes": "; ".join(notes),
     }

@@ -1,5 +1,7 @@
 """Whether there is a clear gap between every two clusters."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from dfuzzy.engine.problem import GROSS
@@ -13,9 +15,18 @@ _STRAY_SHARE = 0.025  # of the weight, at most
 _STRAY_GAP = 3  # from every group's centre, in distances that nine rows in ten lie within
 
 
-def strays(sample: Rehearsal, centers: np.ndarray) -> np.ndarray:
+class Separation(NamedTuple):
+    """How clear of each other the clusters stand, strays aside."""
+
+    least: float
+    n_groups: int  # the clusters that are no strays
+
+
+def _strays(
+    sample: Rehearsal, centers: np.ndarray, labels: np.ndarray, cost: np.ndarray
+) -> np.ndarray:
     """Which clusters are no group, but a few rows far from every group."""
-    (labels, cost), count = sample.nearest(centers), len(centers)
+    count = len(centers)
     is_few = np.bincount(labels, minlength=count) < LEAST_ROWS
     is_few &= np.bincount(labels, sample.weights, count) <= _STRAY_SHARE * sample.weights.sum()
     if is_few.all() or not is_few.any():
@@ -30,18 +41,17 @@ def _is_stray_member(cost: np.ndarray) -> np.ndarray:
     return np.asarray(is_gross & (is_gross.mean() <= _STRAY_SHARE))
 
 
-def separation(sample: Rehearsal, centers: np.ndarray) -> float:
+def separation(sample: Rehearsal, centers: np.ndarray) -> Separation:
     """The least, over all pairs of clusters, of their means' gap over their summed deviations.
 
     Deviations are taken along the line between the two means. The figure is discounted by what
     chance could give to small clusters, and is 0 if one has hardly any rows. Strays are left out.
     """
-    if (is_stray := strays(sample, centers)).any():
-        sample, centers = sample.subset(~is_stray[sample.nearest(centers)[0]]), centers[~is_stray]
     labels, cost = sample.nearest(centers)
-    members = [np.flatnonzero(labels == cluster) for cluster in range(len(centers))]
-    if len(centers) < 2 or min(map(len, members)) < LEAST_ROWS:
-        return 0.0
+    groups = np.flatnonzero(~_strays(sample, centers, labels, cost))
+    members = [np.flatnonzero(labels == cluster) for cluster in groups]
+    if len(groups) < 2 or min(map(len, members)) < LEAST_ROWS:
+        return Separation(0.0, len(groups))
     members = [rows[~_is_stray_member(cost[rows])] for rows in members]
     points = sample.points
     if sample.observed is not None:
@@ -58,4 +68,4 @@ def separation(sample: Rehearsal, centers: np.ndarray) -> float:
     gaps = np.maximum(squared_gaps(means, means) - 2 * (errors[:, None] + errors), 0)
     spans = (spans + spans.T) * (1 + 1 / np.sqrt(np.minimum.outer(counts, counts)))
     ratios = np.divide(gaps, spans, out=np.full_like(gaps, np.inf), where=spans > 0)
-    return float(ratios.min())
+    return Separation(float(ratios.min()), len(groups))
