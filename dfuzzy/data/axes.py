@@ -7,6 +7,8 @@ import xarray as xr
 
 EASTWARD = ("x", "lon", "longitude", "easting")
 _NORTHWARD = ("y", "lat", "latitude", "northing")
+# Where an axis's edge and step stand in a GeoTransform.
+_PLACES = dict.fromkeys(EASTWARD, (0, 1)) | dict.fromkeys(_NORTHWARD, (3, 5))
 _SLACK = 0.01  # of a pixel; coordinates are often rounded, or stored in single precision
 
 
@@ -40,14 +42,17 @@ def with_current_transform(grid: xr.Dataset, mapping: str) -> xr.Dataset:
     declared = str(attrs.pop("GeoTransform", "")).split()
     if len(declared) != 6:
         return grid
-    numbers = [float(number) for number in declared]
-    for name in grid.indexes:
-        for names, edge, step in ((EASTWARD, 0, 1), (_NORTHWARD, 3, 5)):
-            if numbers and str(name).lower() in names:
-                if found := edge_and_step(grid[name], (numbers[edge], numbers[step])):
-                    numbers[edge], numbers[step] = found
-                else:
-                    numbers = []
-    if numbers:
+    if numbers := _fitted_to(grid, [float(number) for number in declared]):
         attrs["GeoTransform"] = " ".join(map(str, numbers))
     return grid.assign_coords({mapping: grid[mapping].drop_attrs().assign_attrs(attrs).variable})
+
+
+def _fitted_to(grid: xr.Dataset, numbers: list[float]) -> list[float] | None:
+    """GDAL's six numbers with the edges and steps of the grid's axes; None if one is uneven."""
+    for name in grid.indexes:
+        if places := _PLACES.get(str(name).lower()):
+            edge, step = places
+            if not (found := edge_and_step(grid[name], (numbers[edge], numbers[step]))):
+                return None
+            numbers[edge], numbers[step] = found
+    return numbers
