@@ -120,6 +120,12 @@ def test_a_geotiff_overlays_its_input(transform, scene_model, tmp_path):
     assert sorted(entry.name for entry in tmp_path.iterdir()) == ["in.tif", "out.tif"]
 
 
+def test_gdal_puts_a_part_of_a_scene_in_its_place(scene, scene_model, tmp_path):
+    write_file(scene_model, dfuzzy.open_data(scene)[:, 5:, 10:], tmp_path / "out.tif")
+    with rasterio.open(tmp_path / "out.tif") as result:
+        assert result.transform.almost_equals(TRANSFORM @ Affine.translation(10, 5))
+
+
 @pytest.mark.parametrize("ending", ["tif", "nc", "zarr"])
 @pytest.mark.parametrize(
     ("part", "move"),
