@@ -8,8 +8,9 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from dfuzzy.analysis.indices import validity as validity
     from dfuzzy.analysis.selection import select as select
-    from dfuzzy.data.readers.files import open_data as open_data
-    from dfuzzy.engine.clusters import connect as connect
+    from dfuzzy.estimator.results import open_result as open_result
+    from dfuzzy.estimator.saving import load as load
+    from dfuzzy.io.read.files import open_data as open_data
     from dfuzzy.models.conditional import ConditionalCMeans as ConditionalCMeans
     from dfuzzy.models.fcm import FuzzyCMeans as FuzzyCMeans
     from dfuzzy.models.gustafson_kessel import GustafsonKessel as GustafsonKessel
@@ -20,8 +21,7 @@ if TYPE_CHECKING:
     from dfuzzy.models.minkowski import MinkowskiCMeans as MinkowskiCMeans
     from dfuzzy.models.possibilistic import PossibilisticCMeans as PossibilisticCMeans
     from dfuzzy.models.possibilistic import PossibilisticFuzzyCMeans as PossibilisticFuzzyCMeans
-    from dfuzzy.models.results import open_result as open_result
-    from dfuzzy.models.saving import load as load
+    from dfuzzy.runtime.clusters import connect as connect
 
 # What `--algorithm` takes, with the module and the name of its model.
 _MODELS = {
@@ -40,10 +40,10 @@ ALGORITHMS = {algorithm: name for algorithm, (_, name) in _MODELS.items()}
 
 # Everything is imported on first use, so that the command line starts at once.
 _HOMES = {name: f"models.{module}" for module, name in _MODELS.values()} | {
-    "connect": "engine.clusters",
-    "load": "models.saving",
-    "open_data": "data.readers.files",
-    "open_result": "models.results",
+    "connect": "runtime.clusters",
+    "load": "estimator.saving",
+    "open_data": "io.read.files",
+    "open_result": "estimator.results",
     "select": "analysis.selection",
     "validity": "analysis.indices",
 }

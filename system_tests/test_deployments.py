@@ -11,9 +11,9 @@ import yaml
 from distributed import Security
 
 import dfuzzy
-from dfuzzy.engine.clusters.config import worker_certificates
+from dfuzzy.runtime.clusters.config import worker_certificates
+from tests.runtime.test_clusters import refusal
 from tests.stores import assert_same_fit, eventually, new_model
-from tests.test_clusters import refusal
 
 NODES = {"tls://10.77.0.1", "tls://10.77.0.2"}
 NAMESPACE = "/proc/self/ns/net"

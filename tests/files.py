@@ -7,9 +7,9 @@ import rasterio
 from affine import Affine
 
 from dfuzzy import FuzzyCMeans
-from dfuzzy.data.formats import pieces
-from dfuzzy.data.storage import paths
-from dfuzzy.models import streaming
+from dfuzzy.estimator import streaming
+from dfuzzy.io.read.formats import pieces
+from dfuzzy.io.storage import paths
 from tests import plain
 
 ROWS = (plain.mixture(600, 3, 3, 0.2)[0] * 10 + 50).round(2)

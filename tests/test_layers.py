@@ -5,7 +5,7 @@ import pytest
 
 import dfuzzy
 
-LAYERS = ["kernels", "data", "engine", "models", "analysis", "plot", "cli"]
+LAYERS = ["kernels", "io", "runtime", "fitting", "estimator", "models", "analysis", "plot", "cli"]
 
 
 @pytest.mark.parametrize("layer", LAYERS)

@@ -9,11 +9,11 @@ import pandas as pd
 
 from dfuzzy.analysis.indices import indices
 from dfuzzy.analysis.separation import separation
-from dfuzzy.engine.jobs import Procedure, Sums, together
-from dfuzzy.engine.problem import Effort, Problem
-from dfuzzy.engine.rule import Rule
-from dfuzzy.engine.solver import Solution
-from dfuzzy.models.fitting import Fit, fit_together
+from dfuzzy.estimator.fitting import Fit, fit_together
+from dfuzzy.fitting.problem import Effort, Problem
+from dfuzzy.fitting.rule import Rule
+from dfuzzy.fitting.solver import Solution
+from dfuzzy.runtime.jobs import Procedure, Sums, together
 
 _LEAST_ROWS = 4  # for each cluster; with fewer, centres sit on rows and flatter every index
 

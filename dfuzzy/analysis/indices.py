@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from scipy.spatial import KDTree
 
-from dfuzzy.engine.passes import single_pass
-from dfuzzy.engine.summary import Summary
-from dfuzzy.models.base import Model
+from dfuzzy.estimator.base import Model
+from dfuzzy.fitting.summary import Summary
+from dfuzzy.runtime.passes import single_pass
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from dfuzzy.models.base import Model
-from dfuzzy.models.results import open_result, read_summary
-from dfuzzy.models.saving import load
+from dfuzzy.estimator.base import Model
+from dfuzzy.estimator.results import open_result, read_summary
+from dfuzzy.estimator.saving import load
 
 
 @dataclass(frozen=True, eq=False)

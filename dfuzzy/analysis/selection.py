@@ -14,10 +14,10 @@ from sklearn.base import clone
 
 from dfuzzy.analysis.candidates import compare
 from dfuzzy.analysis.separation import CLEAR_GAP, LEAST_ROWS
-from dfuzzy.data.readers.inputs import opened
-from dfuzzy.models import checks
-from dfuzzy.models.base import Model
-from dfuzzy.models.fitting import draw_seed
+from dfuzzy.estimator import checks
+from dfuzzy.estimator.base import Model
+from dfuzzy.estimator.fitting import draw_seed
+from dfuzzy.io.read.inputs import opened
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

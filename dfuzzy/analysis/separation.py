@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dfuzzy.engine.problem import GROSS
-from dfuzzy.engine.rehearsal import Rehearsal
-from dfuzzy.engine.seeding import squared_gaps
+from dfuzzy.fitting.problem import GROSS
+from dfuzzy.fitting.rehearsal import Rehearsal
+from dfuzzy.fitting.seeding import squared_gaps
 
 # Cutting one group in two gives 1.3 if it is Gaussian, and 1.7 if it is uniform.
 CLEAR_GAP = 2.0

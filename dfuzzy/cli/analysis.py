@@ -76,8 +76,8 @@ def select(
 ) -> None:
     """Compare numbers of clusters on DATA, and recommend one."""
     with reporting(quiet):
-        from dfuzzy.data.storage.destination import Destination
         from dfuzzy.extras import require_extra
+        from dfuzzy.io.storage.destination import Destination
 
         # Refuse now, and not after the work.
         _check_ending("--plot", plot, ".png", ".svg", ".pdf")

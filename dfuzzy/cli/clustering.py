@@ -71,8 +71,8 @@ def fit(
     glob in quotes. RESULT ends in .zarr, .parquet, .csv, .tsv, .tif or .nc.
     """
     with reporting(quiet):
-        from dfuzzy.data.writers.outputs import destination_for
-        from dfuzzy.models.results import check_output, write_file
+        from dfuzzy.estimator.results import check_output, write_file
+        from dfuzzy.io.write.outputs import destination_for
 
         roles, chooses = Roles.take(parameters), parameters["n_clusters"] == "auto"
         model = options.make_model(algorithm, parameters | ({"n_clusters": 2} if chooses else {}))
@@ -132,7 +132,7 @@ def predict(
 ) -> None:
     """Apply MODEL, a saved model or an earlier result, to DATA, and write RESULT."""
     with reporting(quiet):
-        from dfuzzy.models.results import write_file
+        from dfuzzy.estimator.results import write_file
 
         paths = model_path, data, result, report
         for_model, for_data, for_result, for_report = storage_options(storage, *paths)
@@ -156,8 +156,8 @@ def _reporter(path: str | None, X: Any, overwrite: bool, storage: Any) -> Callab
     if path is None:
         return lambda *outcome: None
     from dfuzzy.analysis.outcome import Outcome
-    from dfuzzy.data.storage.paths import format_of
-    from dfuzzy.models.results import open_result
+    from dfuzzy.estimator.results import open_result
+    from dfuzzy.io.storage.paths import format_of
     from dfuzzy.plot.page import report_destination
 
     report_destination(path, overwrite, storage, X)

@@ -19,8 +19,8 @@ def demo(folder: Path, overwrite: bool) -> None:
         import xarray as xr
         from sklearn.datasets import load_sample_image
 
-        from dfuzzy.data.storage.destination import Destination
         from dfuzzy.extras import require_extra
+        from dfuzzy.io.storage.destination import Destination
 
         require_extra("plot", "matplotlib", "PIL")
         paths = [folder / name for name in ("photo.zarr", "result.zarr", "result.png")]

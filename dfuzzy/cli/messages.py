@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from dfuzzy.data.storage.redaction import redacted, redacting
+from dfuzzy.io.storage.redaction import redacted, redacting
 
 # The library names its parameters; here the user typed options.
 _AS_OPTIONS = {

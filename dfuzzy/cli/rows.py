@@ -67,7 +67,7 @@ class Roles:
 
     def keywords(self, model: Any) -> dict[str, Any]:
         """The keywords for a model's methods that take X."""
-        from dfuzzy.data.request import Derived
+        from dfuzzy.io.request import Derived
 
         aligned: dict[str, Any] = {"context": self.context, "spread": self._spreads}
         if self.context_set:
@@ -90,7 +90,7 @@ class Roles:
 
     def leave_out(self, model: Any, X: Any) -> None:
         """Turn `--exclude` into the model's features."""
-        from dfuzzy.data.readers.excluding import features_without
+        from dfuzzy.io.read.excluding import features_without
 
         if self.exclude:
             reserved = [name for name in (self.weights, self.context, *self._spreads) if name]

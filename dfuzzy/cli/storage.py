@@ -17,7 +17,7 @@ storage_option = click.option(
 
 def storage_options(settings: Sequence[str], *paths: str | None) -> list[dict[str, Any] | None]:
     """The options of each path. A local path has none."""
-    from dfuzzy.data.storage.paths import is_remote
+    from dfuzzy.io.storage.paths import is_remote
 
     protocols = [path.partition("://")[0] if path and is_remote(path) else None for path in paths]
     found: dict[str | None, dict[str, Any]] = {protocol: {} for protocol in protocols if protocol}

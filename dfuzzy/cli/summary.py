@@ -17,7 +17,7 @@ def print_result(
     model: Any, summary: Mapping[str, Any], path: str, as_json: bool, fitted: bool
 ) -> None:
     """What was written to `path`, for people or for scripts."""
-    from dfuzzy.data.storage.paths import shown
+    from dfuzzy.io.storage.paths import shown
 
     sizes, n_rows, n_skipped = summary["sizes"], int(summary["rows"][0]), int(summary["skipped"])
     if not as_json:
@@ -77,7 +77,7 @@ def print_summary(
 
 def _feature_labels(model: Any) -> list[str]:
     """The features' names, or their positions in the input."""
-    from dfuzzy.data.request import as_list
+    from dfuzzy.io.request import as_list
 
     if model._schema.names or model.features is None:
         return list(model._schema.labels)

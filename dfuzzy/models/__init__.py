@@ -1,1 +1,1 @@
-"""The estimators: one module for each algorithm, on shared base classes."""
+"""One module for each algorithm."""

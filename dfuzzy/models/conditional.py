@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from sklearn.base import clone
 
-from dfuzzy.models.fitting import fit_together
+from dfuzzy.estimator.fitting import fit_together
 from dfuzzy.models.minkowski import MinkowskiCMeans
 
 

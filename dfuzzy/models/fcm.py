@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dfuzzy.engine.jobs import Procedure
-from dfuzzy.engine.problem import Problem
-from dfuzzy.engine.rule import Rule
-from dfuzzy.engine.solver import Solution
-from dfuzzy.models.fuzzy import FuzzyModel
+from dfuzzy.estimator.fuzzy import FuzzyModel
+from dfuzzy.fitting.problem import Problem
+from dfuzzy.fitting.rule import Rule
+from dfuzzy.fitting.solver import Solution
+from dfuzzy.runtime.jobs import Procedure
 
 
 @dataclass(kw_only=True, repr=False, eq=False)

@@ -4,17 +4,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dfuzzy.engine.jobs import Procedure, Sums
-from dfuzzy.engine.problem import Problem
-from dfuzzy.engine.rule import Rule
-from dfuzzy.engine.seeding import Seeder
-from dfuzzy.engine.solver import Solution
+from dfuzzy.estimator import checks
+from dfuzzy.estimator.fuzzy import FuzzyModel
+from dfuzzy.fitting.problem import Problem
+from dfuzzy.fitting.rule import Rule
+from dfuzzy.fitting.seeding import Seeder
+from dfuzzy.fitting.solver import Solution
 from dfuzzy.kernels import rules, sums
 from dfuzzy.kernels.program import step
 from dfuzzy.kernels.simd import Array, element, filled, fma, lanes, load2, load4, store
 from dfuzzy.kernels.sweep import Sweep
-from dfuzzy.models import checks
-from dfuzzy.models.fuzzy import FuzzyModel
+from dfuzzy.runtime.jobs import Procedure, Sums
 
 MAX_ENTRIES = 2**26  # of all covariances together
 _FLATTEST = 1e-12  # a cluster's least variance, beside its greatest

@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from dfuzzy.data.readers.spreads import read_with_spreads
-from dfuzzy.data.table import Table
-from dfuzzy.engine.jobs import Procedure, Sums
-from dfuzzy.engine.problem import Problem
-from dfuzzy.engine.rule import Rule
-from dfuzzy.engine.solver import Solution
+from dfuzzy.estimator import checks
+from dfuzzy.estimator.fuzzy import FuzzyModel
+from dfuzzy.fitting.problem import Problem
+from dfuzzy.fitting.rule import Rule
+from dfuzzy.fitting.solver import Solution
+from dfuzzy.io.read.spreads import read_with_spreads
+from dfuzzy.io.table import Table
 from dfuzzy.kernels import sums
 from dfuzzy.kernels.jit import inlined
 from dfuzzy.kernels.program import step
@@ -34,8 +35,7 @@ from dfuzzy.kernels.simd import (
 )
 from dfuzzy.kernels.sums import Four, four_zeros
 from dfuzzy.kernels.sweep import Sweep
-from dfuzzy.models import checks
-from dfuzzy.models.fuzzy import FuzzyModel
+from dfuzzy.runtime.jobs import Procedure, Sums
 
 # The lines that each feature has in a tile's `terms`; LOW and HIGH are sd -+ x / 3.
 _THETA, _LOW, _HIGH, _REACH = range(_N_TERMS := 4)

@@ -5,18 +5,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dfuzzy.engine.jobs import Procedure
-from dfuzzy.engine.problem import Problem
-from dfuzzy.engine.rule import Rule
-from dfuzzy.engine.solver import Solution
+from dfuzzy.estimator import checks
+from dfuzzy.estimator.fuzzy import FuzzyModel
+from dfuzzy.fitting.problem import Problem
+from dfuzzy.fitting.rule import Rule
+from dfuzzy.fitting.solver import Solution
 from dfuzzy.kernels import rules
 from dfuzzy.kernels.powers import exp2_parts
 from dfuzzy.kernels.program import step
 from dfuzzy.kernels.simd import Array, fma, lanes, load4, store
 from dfuzzy.kernels.sweep import Sweep
-from dfuzzy.models import checks
-from dfuzzy.models.fuzzy import FuzzyModel
 from dfuzzy.models.outliers import clear_of_outliers
+from dfuzzy.runtime.jobs import Procedure
 
 
 @step

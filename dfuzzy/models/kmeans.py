@@ -4,13 +4,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dfuzzy.engine.jobs import Procedure, Sums
-from dfuzzy.engine.problem import Problem
-from dfuzzy.engine.rule import Rule
-from dfuzzy.engine.solver import Solution
+from dfuzzy.estimator.prototype import PrototypeModel
+from dfuzzy.fitting.problem import Problem
+from dfuzzy.fitting.rule import Rule
+from dfuzzy.fitting.solver import Solution
 from dfuzzy.kernels import rules, sums
 from dfuzzy.kernels.sweep import Sweep
-from dfuzzy.models.prototype import PrototypeModel
+from dfuzzy.runtime.jobs import Procedure, Sums
 
 
 @dataclass(frozen=True, kw_only=True)

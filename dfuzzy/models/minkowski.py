@@ -5,16 +5,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dfuzzy.engine.jobs import Procedure, Sums
-from dfuzzy.engine.problem import Problem
-from dfuzzy.engine.rule import Rule
-from dfuzzy.engine.solver import Solution
+from dfuzzy.estimator import checks
+from dfuzzy.estimator.fuzzy import FuzzyModel
+from dfuzzy.fitting.problem import Problem
+from dfuzzy.fitting.rule import Rule
+from dfuzzy.fitting.solver import Solution
 from dfuzzy.kernels import norms, rules, sums
 from dfuzzy.kernels.powers import as_exponent
 from dfuzzy.kernels.sweep import Sweep
-from dfuzzy.models import checks
-from dfuzzy.models.fuzzy import FuzzyModel
 from dfuzzy.models.outliers import clear_of_outliers
+from dfuzzy.runtime.jobs import Procedure, Sums
 
 # Each stage's eps, in typical offsets, and tau. A small eps from the start would trap a centre
 # on the first row that it meets.

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dfuzzy.engine.problem import GROSS, Problem
-from dfuzzy.engine.rule import Rule
+from dfuzzy.fitting.problem import GROSS, Problem
+from dfuzzy.fitting.rule import Rule
 from dfuzzy.kernels import costs, rules
 from dfuzzy.kernels.program import step
 from dfuzzy.kernels.simd import Array, lanes, load, store, where

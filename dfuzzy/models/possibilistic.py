@@ -6,20 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from dfuzzy.engine.jobs import Job, Procedure, Sums
-from dfuzzy.engine.problem import Problem
-from dfuzzy.engine.rule import Rule
-from dfuzzy.engine.solver import Solution
+from dfuzzy.estimator import checks
+from dfuzzy.estimator.fuzzy import FuzzyModel
+from dfuzzy.estimator.ordering import standard_order
+from dfuzzy.fitting.problem import Problem
+from dfuzzy.fitting.rule import Rule
+from dfuzzy.fitting.solver import Solution
 from dfuzzy.kernels import costs, rules, sums
 from dfuzzy.kernels.jit import inlined
 from dfuzzy.kernels.powers import Exponent, as_exponent, power
 from dfuzzy.kernels.program import step
 from dfuzzy.kernels.simd import Array, Vector, filled, fma, lanes, load2, store, total, where
 from dfuzzy.kernels.sweep import Sweep
-from dfuzzy.models import checks
-from dfuzzy.models.fuzzy import FuzzyModel
-from dfuzzy.models.ordering import standard_order
 from dfuzzy.models.outliers import FencedRule, better_seeds, fence_off
+from dfuzzy.runtime.jobs import Job, Procedure, Sums
 
 
 @inlined

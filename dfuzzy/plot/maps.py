@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from scipy.special import entr
 
 from dfuzzy.analysis.outcome import Outcome, Source
-from dfuzzy.data.frames import CLUSTER
+from dfuzzy.io.frames import CLUSTER
 from dfuzzy.plot.style import WIDTH, colors, name_ticks, panels, plain, whole_ticks
 
 _MOST_CELLS = 1000  # along a side of the picture

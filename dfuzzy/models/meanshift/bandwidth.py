@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from dfuzzy.engine.jobs import drive
-from dfuzzy.engine.rehearsal import Rehearsal
-from dfuzzy.engine.sampling import Draw
-from dfuzzy.engine.seeding import squared_gaps
+from dfuzzy.fitting.rehearsal import Rehearsal
+from dfuzzy.fitting.sampling import Draw
+from dfuzzy.fitting.seeding import squared_gaps
 from dfuzzy.models.meanshift.climbing import Climber, Peaks
+from dfuzzy.runtime.jobs import drive
 
 # Bandwidths are tried that reach these shares of the data from a typical row.
 _SHARES = (0.3, 0.2, 0.12, 0.07, 0.035, 0.015, 0.007, 0.003)

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dfuzzy.engine.jobs import Job, Procedure, Sums
-from dfuzzy.engine.rehearsal import Rehearsal
-from dfuzzy.engine.sampling import Sample
+from dfuzzy.fitting.rehearsal import Rehearsal
+from dfuzzy.fitting.sampling import Sample
 from dfuzzy.kernels.program import step
 from dfuzzy.kernels.simd import Array
 from dfuzzy.kernels.sweep import WEIGHT, Block, Preparation, Sweep
+from dfuzzy.runtime.jobs import Job, Procedure, Sums
 
 _MOST_FEATURES = 4
 _MOST_CELLS = 2**18

@@ -5,13 +5,13 @@ from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
-from dfuzzy.engine.jobs import Job, Procedure, Sums
-from dfuzzy.engine.seeding import squared_gaps
+from dfuzzy.fitting.seeding import squared_gaps
 from dfuzzy.kernels import costs, sums
 from dfuzzy.kernels.powers import exp2
 from dfuzzy.kernels.program import step
 from dfuzzy.kernels.simd import Array, filled, fma, lanes, load4, store, total, where
 from dfuzzy.kernels.sweep import Sweep
+from dfuzzy.runtime.jobs import Job, Procedure, Sums
 
 # In bandwidths.
 _SLOW = 0.1  # a step

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from dfuzzy.engine.jobs import drive
-from dfuzzy.engine.rehearsal import Rehearsal
-from dfuzzy.engine.sampling import Draw
-from dfuzzy.engine.seeding import squared_gaps
+from dfuzzy.fitting.rehearsal import Rehearsal
+from dfuzzy.fitting.sampling import Draw
+from dfuzzy.fitting.seeding import squared_gaps
 from dfuzzy.models.meanshift.climbing import Climber, Peaks, thinned
+from dfuzzy.runtime.jobs import drive
 
 STARTS_PER_ROUND = 64
 MOST_STARTS = 16_384

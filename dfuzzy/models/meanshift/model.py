@@ -5,20 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from dfuzzy.engine.jobs import Procedure, together
-from dfuzzy.engine.problem import Problem
-from dfuzzy.engine.rehearsal import Rehearsal
-from dfuzzy.engine.rule import Rule
-from dfuzzy.engine.sampling import FarDraw
-from dfuzzy.engine.seeding import squared_gaps
-from dfuzzy.engine.solver import Solution
-from dfuzzy.models import checks
-from dfuzzy.models.base import Model
+from dfuzzy.estimator import checks
+from dfuzzy.estimator.base import Model
+from dfuzzy.fitting.problem import Problem
+from dfuzzy.fitting.rehearsal import Rehearsal
+from dfuzzy.fitting.rule import Rule
+from dfuzzy.fitting.sampling import FarDraw
+from dfuzzy.fitting.seeding import squared_gaps
+from dfuzzy.fitting.solver import Solution
 from dfuzzy.models.kmeans import CrispRule
 from dfuzzy.models.meanshift.bandwidth import estimate_bandwidth
 from dfuzzy.models.meanshift.cells import grid_summaries
 from dfuzzy.models.meanshift.climbing import WINDOWS, Ascent, Climber, Peaks
 from dfuzzy.models.meanshift.exploring import Explorer
+from dfuzzy.runtime.jobs import Procedure, together
 
 _UNVISITED_ROWS = 8192  # that one pass brings back
 _SCOUTING_PASSES = 3

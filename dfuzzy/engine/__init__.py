@@ -1,1 +1,0 @@
-"""Passes over blocks, memory, seeding and the one solver loop. It knows no particular model."""

@@ -1,0 +1,114 @@
+"""A pass that brings the layers to this process in order, for a writer of a single file."""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from dfuzzy.fitting.layers import Predictor
+from dfuzzy.io import grid
+from dfuzzy.io.table import Place, Table
+from dfuzzy.io.write.layout import Layout, Region, Writer
+from dfuzzy.kernels.sweep import Block, Preparation, Sweep
+from dfuzzy.runtime.jobs import Job, Sums, merge_results, run_jobs
+from dfuzzy.runtime.passes import single_pass
+
+BLOCK_BYTES = 16 * 2**20  # of results
+BATCH_BYTES = 128 * 2**20  # of results that wait for the writer
+
+
+def on_small_blocks(table: Table, result_bytes: int) -> tuple[Table, grid.Grid]:
+    """The table in blocks whose results a writer can hold several copies of."""
+    whole = tuple((size,) for size in table.sample_shape)
+    blocks = table.on_samples(table.values.chunks) if table.is_lazy else whole
+    blocks = grid.divided(blocks, result_bytes, grid.Sizing(1, BLOCK_BYTES))
+    return table.regridded(blocks) if table.is_lazy else table, blocks
+
+
+def stream_layers(
+    layout: Layout, predictor: Predictor, jobs: Sequence[Job], writer: Writer
+) -> list[Sums]:
+    """Write every block's layers, and return the results of the other jobs."""
+    table = layout.table
+    totals: list[Sums] = []
+    collecting = [_Collect(predictor, layout.precision), *jobs]
+    for batch in _batches(layout):
+        layers, *sums = _run(table, batch, predictor.preparation, collecting)
+        totals = merge_results(jobs, [totals, sums]) if totals else sums
+        for region in batch:
+            first = np.ravel_multi_index([part.start for part in region], table.sample_shape)
+            shape = [part.stop - part.start for part in region]
+            writer.write(
+                region, {x: layers.pop(f"{x}:{first}").reshape(-1, *shape) for x in layout.names}
+            )
+    return totals
+
+
+@dataclass(frozen=True)
+class _Collect(Job):
+    """Each block's layers, under the position of its first row."""
+
+    predictor: Predictor
+    precision: str
+
+    def bind(self, sweep: Sweep) -> Sums:
+        return self.predictor.bind(sweep)
+
+    def finish(self, block: Block, sums: Sums) -> Sums:
+        dtype = "float64" if self.precision == "float64" else "float32"
+        return {
+            f"{name}:{block.run_starts[0]}": x if name == "label" else x.astype(dtype, copy=False)
+            for name, x in sums.items()
+        }
+
+    def merge(self, first: Sums, second: Sums) -> Sums:
+        return first | second
+
+
+@dataclass(frozen=True)
+class _Batch(Table):
+    """Some blocks of a lazy table, which keep their places in the whole."""
+
+    blocks: Sequence[tuple[Place, tuple[Any, ...], int]] = field(default=())
+
+    def chunks(self) -> Iterator[tuple[Place, tuple[Any, ...], int]]:
+        return iter(self.blocks)
+
+
+def _batches(layout: Layout) -> Iterator[list[Region]]:
+    """The blocks in C order, as many at a time as fit."""
+    edges = [itertools.pairwise(np.cumsum((0, *lengths)).tolist()) for lengths in layout.grid]
+    regions = itertools.product(*([slice(*pair) for pair in axis] for axis in edges))
+    block_bytes = math.prod(grid.largest(layout.grid)) * len(layout.lines) * 8
+    count = max(BATCH_BYTES // block_bytes, 1) if layout.table.is_lazy else 1
+    while batch := list(itertools.islice(regions, count)):
+        yield batch
+
+
+def _run(
+    table: Table, batch: Sequence[Region], preparation: Preparation, jobs: Sequence[Job]
+) -> list[Sums]:
+    """One pass over some blocks."""
+    origins = [tuple(part.start for part in region) for region in batch]
+    if not table.is_lazy:
+        (region,) = batch
+        values = table.values[table.on_axes(region, slice(None))]
+        block = table.place(origins[0]).block(values, *(x[region] for x in table.columns.values()))
+        return run_jobs(block, preparation, jobs)
+    # Cut down to the box around the batch, so that a pass does not prepare the whole graph.
+    corner = np.min(origins, axis=0).tolist()
+    ends = np.max([[part.stop for part in region] for region in batch], axis=0).tolist()
+    box = tuple(map(slice, corner, ends))
+    part = replace(
+        table,
+        values=table.values[table.on_axes(box, slice(None))],
+        columns={name: column[box] for name, column in table.columns.items()},
+    )
+    wanted, blocks = set(origins), []
+    for place, keys, size in part.chunks():
+        if (origin := tuple(np.add(place.origin, corner).tolist())) in wanted:
+            blocks.append((table.place(origin), keys, size))
+    return single_pass(_Batch(**vars(part), blocks=blocks), preparation, jobs)

@@ -1,0 +1,69 @@
+"""The units in which a model works, and the precision."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dfuzzy.fitting.opening import Survey
+
+SCALINGS = (None, "standard", "robust", "row")
+_NORMAL_IQR = 1.3489795003921634
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """A model sees `(x - shift) / divisor`."""
+
+    shift: np.ndarray
+    divisor: np.ndarray
+
+    def to_scaled(self, points: np.ndarray) -> np.ndarray:
+        """From the data's units to the model's."""
+        return np.asarray((points - self.shift) * (1 / self.divisor))
+
+    def to_data(self, points: np.ndarray) -> np.ndarray:
+        """From the model's units to the data's."""
+        return np.asarray(points * self.divisor + self.shift)
+
+    def widened(self, width: int) -> "Scaling":
+        """For rows whose features are followed by spreads, which are divided but not shifted."""
+        if width == len(self.shift):
+            return self
+        return Scaling(np.r_[self.shift, 0 * self.shift], np.r_[self.divisor, self.divisor])
+
+
+def fit_scaling(survey: Survey, method: str | None, n_features: int, nodata: object) -> Scaling:
+    """The scaling of the first `n_features` values. A constant feature is left as it is."""
+    center, spread = survey.mean[:n_features], np.sqrt(survey.variance[:n_features])
+    if method == "robust":
+        low, center, high = _quartiles(survey, n_features, nodata)
+        spread = np.where(high > low, (high - low) / _NORMAL_IQR, spread)
+    varies = spread > 0
+    # Distances ignore the shift, which only keeps sums small. A round one is subtracted exactly.
+    grain = 2.0 ** np.floor(np.log2(np.where(varies, spread, 1)))
+    shift = np.where(varies, np.round(center / grain) * grain, center)
+    divides = varies & (method in ("standard", "robust"))
+    return Scaling(shift, np.where(divides, spread, 1.0))
+
+
+def _quartiles(survey: Survey, n_features: int, nodata: object) -> np.ndarray:
+    sample = max(survey.samples.values(), key=len)
+    values = sample.block.values.astype(np.float64)
+    if isinstance(nodata, np.ndarray):
+        values[(values[:, None] == nodata).any(axis=1)] = np.nan
+    levels, weights = [0.25, 0.5, 0.75], np.broadcast_to(sample.weights[:, None], values.shape)
+    quartiles = np.nanquantile(values, levels, axis=0, weights=weights, method="inverted_cdf")
+    return np.asarray(quartiles[:, :n_features])
+
+
+def working_dtype(stored: np.dtype, scaling: Scaling, *magnitudes: float) -> np.dtype:
+    """float32 where it holds the stored values exactly and squares of `magnitudes` safely."""
+    single = np.dtype(np.float32)
+    sizes = (*magnitudes, scaling.divisor.min(), scaling.divisor.max())
+    fits = (
+        np.can_cast(stored, single)
+        and all(size == 0 or 1e-10 < size < 1e10 for size in sizes)
+        and np.abs(scaling.shift).max() < 1e30
+        and np.array_equal(scaling.shift.astype(single), scaling.shift)
+    )
+    return single if fits else np.dtype(np.float64)

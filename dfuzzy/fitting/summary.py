@@ -1,0 +1,80 @@
+"""The sums that describe a partition: its sizes, its clusters' spreads and its validity."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dfuzzy.fitting.rule import Rule
+from dfuzzy.kernels import costs, rules, sums
+from dfuzzy.kernels.program import step
+from dfuzzy.kernels.simd import Array, filled, lanes, load, sqrt, store, where
+from dfuzzy.kernels.sweep import Block, Sweep
+from dfuzzy.runtime.jobs import Job, Sums
+
+
+@step
+def _silhouettes(shares: Array, squares: Array, out: Array) -> None:
+    """Line 0 gets the lead y of each row's largest share, and line 1 y times its silhouette."""
+    for r in range(0, shares.shape[1], lanes(shares)):
+        top = second = filled(shares, 0)
+        own = other = filled(shares, np.inf)
+        for i in range(shares.shape[0]):
+            share, square = load(shares, i, r), load(squares, i, r)
+            other = min(other, where(share > top, own, square))
+            own = where(share > top, square, own)
+            second = max(second, min(top, share))
+            top = max(top, share)
+        own, other = sqrt(own), sqrt(other)
+        silhouette = where(other < np.inf, (other - own) / max(own, other), 0)
+        store(out, 0, r, top - second)
+        store(out, 1, r, where(max(own, other) > 0, (top - second) * silhouette, 0))
+
+
+@dataclass(frozen=True)
+class Summary(Job):
+    """Sums over the rows, with w the weights, u the shares and z the offsets from a centre.
+
+    For each cluster: `sizes` (rows with its label), `fuzzy_sizes` (sum of w u), `squares` (w u^2),
+    `mass` (w u^m), `scatter` (w u^2 |z|^2) and `cost` (w u^m |z|^2). For each cluster and feature,
+    over the observed values of the rows with its label: `moment` (w x), `second_moment` (w x^2)
+    and `moment_mass` (w; one column if nothing can be missing). In all: `rows` (usable ones),
+    `entropy` (w times `uncertainty`) and `silhouette` (sums of w y and of w y sil).
+    """
+
+    rule: Rule
+    state: np.ndarray
+
+    def bind(self, sweep: Sweep) -> Sums:
+        rule, n_clusters = self.rule, len(self.state)
+        cost, weights = rule.costs(sweep, self.state), rule.weights(sweep)
+        squares = costs.squared_distances(sweep, self.state[:, : len(sweep.values)])
+        shares = rule.shares(sweep, cost)
+        weighted = rules.product(sweep, shares, weights)
+        twice = rules.product(sweep, weighted, shares)
+        pull = rules.product(sweep, rules.raised(sweep, shares, rule.m), weights)
+        silhouettes = sweep.buffer(2)
+        sweep.add(_silhouettes, shares, squares, silhouettes)
+        labels, values = rule.labels(sweep, cost), sweep.values
+        observed = sweep.valid if sweep.presence is None else rules.positive(sweep, sweep.presence)
+
+        # By label, since the faint shares of distant rows would swamp a cluster's spread.
+        def by_label(tile: np.ndarray) -> np.ndarray:
+            return sums.sums_by_label(sweep, labels, weights, tile, n_clusters)
+
+        return {
+            "rows": sums.totals(sweep, sweep.valid),
+            "sizes": sums.tallies(sweep, labels, rule.labelled_rows(sweep), n_clusters),
+            "fuzzy_sizes": sums.totals(sweep, weighted),
+            "squares": sums.totals(sweep, twice),
+            "mass": sums.totals(sweep, pull),
+            "scatter": sums.dots(sweep, twice, squares),
+            "cost": sums.dots(sweep, pull, squares),
+            "entropy": sums.dots(sweep, rules.uncertainty(sweep, shares), weights),
+            "silhouette": sums.products(sweep, weights, silhouettes)[0],
+            "moment": by_label(values),
+            "moment_mass": by_label(observed),
+            "second_moment": by_label(rules.product(sweep, values, values)),
+        }
+
+    def finish(self, block: Block, sums: Sums) -> Sums:
+        return sums | {name: sums[name].astype(np.int64) for name in ("sizes", "rows")}

@@ -1,0 +1,37 @@
+"""Turning the features to leave out into the features to use."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from dfuzzy.io.read.inputs import is_a, is_tabular, opened, read_table
+from dfuzzy.io.request import Request, as_list, locate
+
+
+def features_without(X: Any, excluded: Sequence[Any], request: Request) -> list[Any]:
+    """The columns, variables, bands or positions that `request` would use, less those excluded."""
+    X = opened(X)
+    given = None if request.features is None else as_list(request.features)
+    names: list[Any]
+    if is_tabular(X):
+        from dfuzzy.io.dataframes.parts import meta_of
+        from dfuzzy.io.dataframes.tabular import as_rows, locate_columns, number_columns
+
+        meta = meta_of(rows := as_rows(X))
+        used = locate_columns(given, meta) if given else number_columns(rows, request.not_features)
+        names, unwanted = [str(name) for name in meta.columns], locate_columns(excluded, meta)
+    else:
+        if is_a(X, "xarray", "DataArray", "Dataset"):
+            from dfuzzy.io.read.bands import by_number
+            from dfuzzy.io.read.labelled import choices
+
+            names = choices(X, request)
+            excluded, given = by_number(X, excluded), by_number(X, given or ())
+        else:
+            names = list(
+                range(read_table(X, Request(request.sizing, None, request.feature_dims)).width)
+            )
+        used = locate(given or names, names, "feature")
+        unwanted = locate(excluded, names, "feature")
+    if not (kept := [names[position] for position in used if position not in unwanted]):
+        raise ValueError("every feature is excluded; leave at least one")
+    return kept

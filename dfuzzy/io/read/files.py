@@ -1,0 +1,112 @@
+"""Opening a path, glob or URL lazily."""
+
+import os
+from typing import Any
+
+from dfuzzy.extras import require_extra
+from dfuzzy.io.storage.paths import (
+    FORMATS,
+    File,
+    Options,
+    expand,
+    format_of,
+    is_remote,
+    natural_order,
+    shown,
+)
+from dfuzzy.io.storage.redaction import redacting
+
+
+@redacting()
+def open_data(path: Any, storage_options: Options = None) -> Any:
+    """Open a file, store, glob or URL as something that every model takes for X.
+
+    Small tables, small `.npy` files and pictures are read at once; the rest wait for a pass.
+    """
+    if not isinstance(path, str | os.PathLike):
+        return _from_zarr(path, "the group")
+    kind = stored_format(path, storage_options)
+    if kind == "zarr":
+        return _open_zarr(path, storage_options)
+    files = expand(path, storage_options)
+    if kind == "text":
+        from dfuzzy.io.read.formats.delimited import open_delimited
+
+        return open_delimited(files)
+    if kind == "parquet":
+        require_extra("parquet", "pyarrow")
+        from dfuzzy.io.read.formats.parquet import open_parquet
+
+        return open_parquet(files)
+    if kind == "netcdf":
+        require_extra("netcdf", "netCDF4")
+        from dfuzzy.io.read.formats.netcdf import open_netcdf
+
+        return open_netcdf(files)
+    if len(files) > 1:
+        raise ValueError(
+            f"{shown(path)} matches {len(files)} files, but only tables and NetCDF files are "
+            "joined; name one"
+        )
+    if kind == "npy":
+        from dfuzzy.io.read.formats.npy import open_npy
+
+        return open_npy(files[0])
+    if kind == "geotiff":
+        require_extra("raster", "rioxarray")
+        from dfuzzy.io.read.formats.geotiff import open_geotiff
+
+        return open_geotiff(files[0])
+    require_extra("raster", "PIL")
+    from dfuzzy.io.read.formats.images import open_image
+
+    return open_image(files[0])
+
+
+def stored_format(path: Any, storage_options: Options = None) -> str:
+    """The format of something to read: its ending says, but a folder is zarr or Parquet."""
+    kind, file = format_of(path), File.at(path, storage_options)
+    if kind and kind != "parquet" and file.is_local and os.path.isdir(file.path):
+        return "zarr"
+    return kind or "zarr"
+
+
+def _open_zarr(path: Any, storage_options: Options) -> Any:
+    import zarr
+
+    # Workers start in other folders, where zarr would read a relative path as fill values.
+    where = os.fspath(path) if is_remote(path) else File.at(path, None).path
+    try:
+        node = zarr.open(where, mode="r", storage_options=dict(storage_options or {}) or None)
+    except (FileNotFoundError, NotADirectoryError) as error:
+        file = File.at(path, storage_options)
+        if file.fs.isfile(file.path) or "*" in file.name:
+            raise ValueError(
+                f"cannot tell the format of {file.name}; give a zarr store, or a file that ends "
+                f"in {', '.join(endings[0] for endings in FORMATS.values())}, .tsv or .jpg"
+            ) from None
+        if file.matches(f"{file.path}/**/*.parquet"):
+            require_extra("parquet", "pyarrow")
+            from dfuzzy.io.read.formats.parquet import open_parquet
+
+            return open_parquet([file])
+        raise FileNotFoundError(f"there is no zarr store at {file.name}; check the path") from error
+    return node if isinstance(node, zarr.Array) else _from_zarr(node, shown(path))
+
+
+def _from_zarr(group: Any, name: str) -> Any:
+    import xarray as xr
+
+    try:
+        consolidated = group.metadata.consolidated_metadata is not None
+        data = xr.open_zarr(group.store, group.path or None, chunks=None, consolidated=consolidated)
+    except KeyError as error:  # its arrays have no dimension names
+        arrays = dict(group.arrays())
+        if len(arrays) != 1:
+            raise ValueError(
+                f"{name} is a group of unlabelled arrays; add one of {sorted(arrays)} to the path"
+            ) from error
+        return arrays.popitem()[1]
+    # A store lists its arrays in no fixed order.
+    names = sorted(data.data_vars, key=natural_order)
+    return xr.Dataset({name: data.variables[name] for name in names}, data.coords)

@@ -1,0 +1,170 @@
+"""Parquet files and folders, read by row group. Their footers give the lengths."""
+
+import functools
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.dataset as ds
+
+from dfuzzy.io.dataframes import cells
+from dfuzzy.io.dataframes.parts import SAMPLE_ROWS, FileTable
+from dfuzzy.io.request import listing
+from dfuzzy.io.storage import paths
+from dfuzzy.io.storage.paths import File
+from dfuzzy.io.storage.redaction import redacting
+
+
+def open_parquet(files: Sequence[File]) -> pd.DataFrame | FileTable:
+    """A DataFrame if the files are small, and else a lazy table."""
+    try:
+        groups, schema, keys = _row_groups(files)
+    except pa.ArrowException as error:
+        raise ValueError(f"cannot read {files[0].name} as Parquet ({error})") from error
+    if not groups:
+        raise ValueError(f"{files[0].name} has no rows; export it again")
+    gapless = set(keys).union(set.intersection(*(group.gapless() for group in groups)))
+    counted = {group.numbering.get("name") for group in groups}
+    index_name = counted.pop() if len(counted) == 1 else None
+    parts = [_Part(group, schema, gapless, index_name, group.n_rows) for group in groups]
+    index = (schema.pandas_metadata or {}).get("index_columns", [])
+    text = [*keys, *(name for name in index if isinstance(name, str))]
+    first = groups[0].fragment.scanner(schema, use_threads=False).head(SAMPLE_ROWS)
+    meta = to_pandas(first, gapless)
+    if index_name is not None:
+        meta.insert(0, index_name, groups[0].index(len(meta)))
+        text.append(index_name)
+    sources = [file.url for file in files]
+    is_numbered = any(meta[name].dtype.kind in "iu" for name in text if name not in keys)
+    meta.attrs[cells.NOTES] = {"sources": sources, "text": text, "has_own_index": is_numbered}
+    table = FileTable(sources, lambda: (meta, parts))
+    size = sum(group.n_bytes for group in groups)
+    return table.compute() if size <= paths.SMALL_BYTES else table
+
+
+def gapless_columns(footer: Any, groups: Iterable[int]) -> set[str]:
+    """The columns that a footer shows to have no nulls in these row groups."""
+    names = set(footer.schema.names)
+    for group in map(footer.row_group, groups):
+        for column in map(group.column, range(group.num_columns)):
+            if column.statistics is None or column.statistics.null_count != 0:
+                names.discard(column.path_in_schema)
+    return names
+
+
+def to_pandas(table: Any, gapless: Collection[str] = ()) -> pd.DataFrame:
+    """Columns in types that lose nothing: NumPy's where those do, and else Arrow's."""
+
+    def convert(name: str, column: Any) -> Any:
+        kind = column.type
+        if pa.types.is_dictionary(kind):
+            return column.to_pandas()
+        is_whole = pa.types.is_integer(kind) or pa.types.is_boolean(kind)
+        if pa.types.is_floating(kind) or (is_whole and name in gapless):
+            return column.to_numpy()
+        return pd.arrays.ArrowExtensionArray(column)
+
+    columns = {name: convert(name, table[name]) for name in table.column_names}
+    return pd.DataFrame(columns, pd.RangeIndex(len(table)), copy=False)
+
+
+@dataclass(frozen=True, repr=False)
+class _Groups:
+    """Neighbouring row groups of one file."""
+
+    fragment: Any
+    name: str
+    rows_before: int
+    n_rows: int
+    n_bytes: int
+
+    @functools.cached_property
+    def numbering(self) -> dict[str, Any]:
+        """An evenly spaced index, which pandas keeps in the footer; none for plain row numbers."""
+        schema, n_rows = self.fragment.physical_schema, self.fragment.metadata.num_rows
+        match (schema.pandas_metadata or {}).get("index_columns"):
+            case [{"name": name, "start": start, "stop": stop, "step": step}]:
+                is_plain = name is None and (start, step) == (0, 1)
+                name = "index" if name is None else str(name)
+                is_whole = len(range(start, stop, step)) == n_rows
+                if is_whole and not is_plain and name not in schema.names:
+                    return {"name": name, "start": start, "step": step}
+        return {}
+
+    def index(self, count: int) -> np.ndarray:
+        """The first values of its `numbering`."""
+        positions = np.arange(self.rows_before, self.rows_before + count)
+        return np.asarray(self.numbering["start"] + self.numbering["step"] * positions)
+
+    def gapless(self) -> set[str]:
+        return gapless_columns(self.fragment.metadata, [x.id for x in self.fragment.row_groups])
+
+
+@dataclass(frozen=True, repr=False)
+class _Part:
+    groups: _Groups
+    schema: Any
+    gapless: set[str]
+    index_name: str | None
+    n_rows: int
+
+    @redacting()
+    def read(self, columns: Sequence[str]) -> pd.DataFrame:
+        groups, stored = self.groups, [name for name in columns if name != self.index_name]
+        try:
+            table = groups.fragment.to_table(self.schema, stored, use_threads=False)
+        except (pa.ArrowException, OSError) as error:
+            raise OSError(f"cannot read {groups.name} ({error}); restore it") from error
+        rows = to_pandas(table, self.gapless)
+        if self.index_name is not None and self.index_name in columns:
+            rows.insert(
+                list(columns).index(self.index_name), self.index_name, groups.index(len(rows))
+            )
+        rows.index += groups.rows_before + 1
+        rows.attrs["file"] = groups.name
+        return rows
+
+
+def _row_groups(files: Sequence[File]) -> tuple[list[_Groups], Any, list[str]]:
+    """The parts, a schema that suits every file, and the columns that folder names give."""
+    lead = files[0]
+    is_folder = len(files) == 1 and not lead.fs.isfile(lead.path)
+    dataset = ds.dataset(
+        lead.path if is_folder else [file.path for file in files],
+        format="parquet",
+        filesystem=None if lead.is_local else lead.fs,
+        partitioning="hive" if len(files) > 1 or is_folder else None,
+    )
+    fragments = sorted(dataset.get_fragments(), key=lambda x: paths.natural_order(x.path))
+    if not fragments:
+        return [], None, []
+    groups, names = [], set(fragments[0].physical_schema.names)
+    for fragment in fragments:
+        name = fragment.path if len(fragments) > 1 else lead.name
+        if odd := names ^ set(fragment.physical_schema.names):
+            raise ValueError(
+                f"only one of {fragments[0].path} and {name} has the column "
+                f"{listing(sorted(odd))}; the files must have the same columns"
+            )
+        groups += _joined(fragment, name, len(names))
+    schemas = [*(fragment.physical_schema for fragment in fragments), dataset.schema]
+    schema = pa.unify_schemas(schemas, promote_options="permissive")
+    return groups, schema, [name for name in schema.names if name not in names]
+
+
+def _joined(fragment: Any, name: str, n_columns: int) -> list[_Groups]:
+    """A file's row groups, with small ones joined."""
+    groups, ids, before, n_rows, n_bytes = [], [], 0, 0, 0
+    infos = fragment.row_groups
+    for count, info in enumerate(infos, 1):
+        ids.append(info.id)
+        n_rows += info.num_rows
+        n_bytes += max(info.total_byte_size, 8 * n_columns * info.num_rows)
+        if n_rows and (n_bytes >= paths.SMALL_BYTES // 4 or count == len(infos)):
+            part = fragment.subset(row_group_ids=ids)
+            groups.append(_Groups(part, name, before, n_rows, n_bytes))
+            ids, before, n_rows, n_bytes = [], before + n_rows, 0, 0
+    return groups

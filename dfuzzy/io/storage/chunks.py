@@ -1,0 +1,87 @@
+"""Reading arrays that lie in a store, a whole block at a time."""
+
+import itertools
+import math
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dfuzzy.io import grid
+
+_MOST_CHUNKS = 2**16  # along an axis
+
+
+class UnreadableChunkError(OSError):
+    """A part of the input could not be read or decoded."""
+
+
+@dataclass(repr=False)  # a store's repr may hold credentials, and workers log failed tasks
+class NamedChunks:
+    """An array whose failed reads name the stored chunk at fault."""
+
+    array: Any
+    chunk_shape: Sequence[int]
+    name: str
+
+    def __post_init__(self) -> None:
+        self.shape, self.dtype, self.ndim = self.array.shape, self.array.dtype, self.array.ndim
+
+    def __getitem__(self, region: tuple[slice, ...]) -> np.ndarray:
+        try:
+            return np.asarray(self.array[region])
+        except MemoryError:
+            raise
+        except Exception as error:
+            if math.prod(self.chunk_shape) == 1:  # it is stored in one piece
+                raise UnreadableChunkError(f"cannot read {self.name} ({error})") from error
+            self._find_fault(region)
+            raise
+
+    def _find_fault(self, region: tuple[slice, ...]) -> None:
+        spans = [part.indices(size)[:2] for part, size in zip(region, self.shape, strict=True)]
+        indices = [
+            range(start // step, math.ceil(stop / step))
+            for (start, stop), step in zip(spans, self.chunk_shape, strict=True)
+        ]
+        for index in itertools.product(*indices):
+            steps = zip(index, self.chunk_shape, strict=True)
+            try:
+                np.asarray(self.array[tuple(slice(i * n, (i + 1) * n) for i, n in steps)])
+            except Exception as error:
+                raise UnreadableChunkError(
+                    f"cannot read chunk {'/'.join(map(str, index))} of {self.name} ({error}); "
+                    "restore it, or write it again"
+                ) from error
+
+
+def lazy_blocks(
+    array: Any,
+    chunk_shape: Sequence[int],
+    sample_axes: Sequence[int],
+    row_bytes: int,
+    sizing: grid.Sizing,
+    name: str,
+) -> Any:
+    """A Dask array whose every task reads whole stored chunks, with all their features."""
+    import dask.array as da
+
+    if 0 in array.shape:
+        return np.empty(array.shape, array.dtype)
+    # Joined beforehand, because a list of a billion one-row chunks would itself fill the memory.
+    steps = zip(array.shape, chunk_shape, strict=True)
+    stored = grid.regular(
+        array.shape, [n * math.ceil(size / n / _MOST_CHUNKS) for size, n in steps]
+    )
+    blocks = grid.grouped(tuple(stored[axis] for axis in sample_axes), row_bytes, sizing)
+    by_axis = dict(zip(sample_axes, blocks, strict=True))
+    return da.from_array(
+        NamedChunks(array, chunk_shape, name),
+        tuple(by_axis.get(axis, -1) for axis in range(array.ndim)),
+        name=f"read-{uuid.uuid4().hex}",  # a hash of the store would not notice new contents
+        fancy=False,
+        inline_array=True,
+        meta=np.empty((0,) * array.ndim, array.dtype),
+    )

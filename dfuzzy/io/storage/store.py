@@ -1,0 +1,194 @@
+"""The zarr group that holds a model or a result."""
+
+import math
+import os
+import warnings
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from dfuzzy.io import grid
+from dfuzzy.io.frames import CLUSTER, Frame
+from dfuzzy.io.storage.redaction import redacting
+from dfuzzy.io.table import Table
+
+ONE_PER_ROW = ("label", "uncertainty")
+PRECISIONS = ("float32", "float64", "uint8")
+_CHUNK_BYTES = 2**24
+PACKED_ONE, PACKED_MISSING = 254, 255
+_OUR_MARKER = "Object at .dfuzzy"  # zarr warns of the file that marks an unfinished write
+MEANINGS = {
+    "label": "cluster number, or -1 for none",
+    "membership": "share of the sample in each cluster",
+    "typicality": "how typical the sample is of each cluster",
+    "uncertainty": "entropy of the memberships, from 0 (crisp) to 1 (uniform)",
+}
+
+
+def on_stored_chunks(table: Table, result_bytes: int) -> tuple[Table, tuple[int, ...]]:
+    """The table in blocks that are each one stored chunk, so that no two tasks share one."""
+    shape = table.sample_shape
+    if not table.is_lazy:
+        length = _CHUNK_BYTES // (result_bytes * math.prod(shape[1:]))
+        return table, (min(max(length, 1), shape[0]), *shape[1:])
+    chunk_shape = grid.largest(table.on_samples(table.values.chunks))
+    return table.regridded(grid.regular(shape, chunk_shape)), chunk_shape
+
+
+@dataclass(frozen=True)
+class LayerWriter:
+    """Writes blocks of layers into arrays that exist. It travels to the workers."""
+
+    url: str = field(repr=False)
+    storage_options: Mapping[str, Any] = field(repr=False)
+    sample_shape: tuple[int, ...]
+    cluster_axis: int
+
+    @redacting()
+    def write(self, first: int, last: int, layers: Mapping[str, np.ndarray]) -> None:
+        """Store (lines, rows) arrays in the box whose corners are the rows `first` and `last`."""
+        import zarr
+
+        corners = np.unravel_index([first, last], self.sample_shape)
+        region = [slice(int(start), int(end) + 1) for start, end in corners]
+        shape = [part.stop - part.start for part in region]
+        for name, values in layers.items():
+            try:
+                array = zarr.open_array(
+                    f"{self.url}/{name}",
+                    mode="r+",
+                    storage_options=dict(self.storage_options) or None,
+                )
+            except FileNotFoundError as error:
+                raise FileNotFoundError(
+                    "a worker cannot see the output; write to a file system or object store "
+                    "that all workers share"
+                ) from error
+            if array.dtype == np.uint8:
+                values = np.nan_to_num(np.rint(values * PACKED_ONE), nan=PACKED_MISSING)
+            where, values = list(region), values.reshape(len(values), *shape)
+            if name in ONE_PER_ROW:
+                values = values[0]
+            else:
+                where.insert(self.cluster_axis, slice(0, len(values)))
+                values = np.moveaxis(values, 0, self.cluster_axis)
+            if any(part.start % step for part, step in zip(where, array.chunks, strict=True)):
+                raise AssertionError("a block must start a stored chunk, or writers would collide")
+            array[tuple(where)] = np.ascontiguousarray(values, array.dtype)
+
+
+class ResultGroup:
+    """A group being written. It has no root, and so cannot be opened, until it is sealed."""
+
+    def __init__(self, url: str, storage_options: Mapping[str, Any]) -> None:
+        self._url, self._options = url, dict(storage_options) or None
+        self._attributes: dict[str, Any] = {}
+
+    def add_variables(self, variables: Mapping[str, Any], coords: Mapping[Hashable, Any]) -> None:
+        """Write the small variables, and coordinates of any size."""
+        import xarray as xr
+        import zarr
+        from zarr.core.sync import sync
+
+        dataset = xr.Dataset(coords=coords)
+        stacked = [
+            n for n in dataset.dims if dataset.get_index(n).nlevels > 1 if n in dataset.indexes
+        ]
+        dataset = dataset.reset_index(stacked).assign(variables)
+        storable = {name: _storable(variable) for name, variable in dataset.variables.items()}
+        dataset = xr.Dataset(storable).set_coords(list(dataset.coords))
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", _OUR_MARKER)
+            dataset.to_zarr(
+                self._url,
+                mode="a",
+                zarr_format=3,
+                consolidated=False,
+                storage_options=self._options,
+            )
+        group = zarr.open_group(self._url, mode="r+", storage_options=self._options)
+        self._attributes = dict(group.attrs)
+        sync(group.store.delete("zarr.json"))
+
+    def add_layers(
+        self,
+        names: Sequence[str],
+        precision: str,
+        frame: Frame,
+        shape: tuple[int, ...],
+        chunk_shape: tuple[int, ...],
+        n_clusters: int,
+    ) -> LayerWriter:
+        """Create empty layers, whose unwritten parts read as missing."""
+        import zarr
+        from zarr.codecs import BloscCodec
+
+        for name in names:
+            axes = list(zip(map(str, frame.dims), shape, chunk_shape, strict=True))
+            if name not in ONE_PER_ROW:
+                axes.insert(frame.cluster_axis, (CLUSTER, n_clusters, n_clusters))
+            dims, sizes, chunks = zip(*axes, strict=True)
+            attributes: dict[str, Any] = {"long_name": MEANINGS[name], **frame.attrs}
+            dtype, fill = ("int32", -1) if name == "label" else (precision, np.nan)
+            if dtype == "uint8":
+                fill = PACKED_MISSING
+                attributes |= {"scale_factor": 1 / PACKED_ONE, "_FillValue": fill}
+            zarr.create_array(
+                f"{self._url}/{name}",
+                shape=sizes,
+                chunks=chunks,
+                dtype=dtype,
+                fill_value=fill,
+                dimension_names=dims,
+                attributes=attributes,
+                compressors=BloscCodec(cname="lz4", shuffle="shuffle"),
+                storage_options=self._options,
+            )
+        return LayerWriter(self._url, self._options or {}, shape, frame.cluster_axis)
+
+    def seal(self, attributes: Mapping[str, str]) -> None:
+        """Write the root, last of all."""
+        import zarr
+
+        group = zarr.open_group(
+            self._url,
+            mode="a",
+            zarr_format=3,
+            attributes=self._attributes | dict(attributes),
+            storage_options=self._options,
+        )
+        with warnings.catch_warnings():
+            # xarray warns of a store without it, and HTTP cannot list one.
+            warnings.filterwarnings("ignore", f"Consolidated metadata|{_OUR_MARKER}")
+            zarr.consolidate_metadata(group.store)
+
+
+@redacting()
+def read_attributes(path: Any, storage_options: Mapping[str, Any] | None = None) -> dict[str, Any]:
+    """The attributes of a group's root."""
+    import zarr
+
+    try:
+        node = zarr.open(
+            os.fspath(path), mode="r", storage_options=dict(storage_options or {}) or None
+        )
+    except (FileNotFoundError, NotADirectoryError) as error:
+        raise FileNotFoundError(f"there is no finished zarr store at {path}") from error
+    return dict(node.attrs)
+
+
+def _storable(variable: Any) -> Any:
+    """A variable without its source's chunks and codecs, and with text of any length."""
+    encoding = {k: v for k, v in variable.encoding.items() if k in ("units", "calendar")}
+    variable = variable.to_base_variable()
+    if variable.dtype.kind in "US":
+        variable = variable.astype(f"U{variable.dtype.itemsize}").astype(np.dtypes.StringDType())
+    if variable.chunks:
+        variable = variable.chunk(
+            dict(zip(variable.dims, grid.largest(variable.chunks), strict=True))
+        )
+    variable = variable.copy(deep=False)
+    variable.encoding = encoding
+    return variable

@@ -1,0 +1,110 @@
+"""Results as NetCDF, with the variables of a zarr result."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import netCDF4
+import numpy as np
+
+from dfuzzy.io import grid
+from dfuzzy.io.frames import CLUSTER
+from dfuzzy.io.read.formats.netcdf import open_netcdf
+from dfuzzy.io.storage.paths import File
+from dfuzzy.io.storage.store import MEANINGS, ONE_PER_ROW, PACKED_MISSING, PACKED_ONE
+from dfuzzy.io.write.layout import Layers, Layout, Region, Writer, coordinates_of, packed
+
+_EPOCH = "microseconds since 1970-01-01"
+
+
+class NetcdfWriter(Writer):
+    """One NetCDF-4 file. xarray writes the small variables; the others come block by block."""
+
+    def __init__(self, path: str, layout: Layout, centers: Mapping[str, Any]) -> None:
+        self._layout = layout
+        coords = coordinates_of(layout.table).drop_encoding()
+        # netCDF allows few signs at the start of a name.
+        coords = coords.rename_vars(
+            {n: f"_{n}" for n in coords.coords if not str(n)[0].isalnum() and str(n)[0] != "_"}
+        )
+        self._lazy = {str(name): x for name, x in coords.variables.items() if x.chunks}
+        coords.drop_vars(self._lazy).assign(centers).to_netcdf(path, engine="netcdf4")
+        self._file = file = netCDF4.Dataset(path, "a")
+        sizes = dict(zip(layout.dims, layout.table.sample_shape, strict=True))
+        for dim in sizes.keys() - file.dimensions.keys():
+            file.createDimension(dim, sizes[dim])
+        for name, variable in self._lazy.items():
+            self._add_coordinate(name, variable)
+        attributes = dict(layout.table.frame.attrs)
+        if others := [str(name) for name in coords.coords if name not in sizes]:
+            attributes["coordinates"] = " ".join(others)
+        for name in layout.names:
+            self._add_layer(name).setncatts({"long_name": MEANINGS[name], **attributes})
+        file.set_auto_maskandscale(False)
+
+    def _add_coordinate(self, name: str, variable: Any) -> None:
+        kind = variable.dtype.kind
+        dtype = (
+            str if kind in "OSUT" else {"M": "i8", "m": "i8", "b": "i1"}.get(kind, variable.dtype)
+        )
+        fill = np.iinfo(np.int64).min if kind in "Mm" else None
+        units = {"M": {"units": _EPOCH}, "m": {"units": "microseconds"}}.get(kind, {})
+        stored = self._file.createVariable(name, dtype, variable.dims, fill_value=fill)
+        stored.setncatts({k: x for k, x in variable.attrs.items() if k != "_FillValue"} | units)
+
+    def _add_layer(self, name: str) -> Any:
+        layout = self._layout
+        dims, chunks = layout.dims, list(grid.largest(layout.grid))
+        if name not in ONE_PER_ROW:
+            dims.insert(layout.table.frame.cluster_axis, CLUSTER)
+            chunks.insert(layout.table.frame.cluster_axis, 1)
+        dtype = "int32" if name == "label" else layout.precision
+        # A fill value would make xarray read the labels as floats.
+        fill = {"int32": False, "uint8": PACKED_MISSING}.get(dtype, np.nan)
+        layer = self._file.createVariable(
+            name, dtype, dims, "zlib", complevel=1, chunksizes=chunks, fill_value=fill
+        )
+        if dtype == "uint8":
+            layer.scale_factor = 1 / PACKED_ONE
+        return layer
+
+    def write(self, region: Region, layers: Layers) -> None:
+        """Add a block's layers, and its part of the lazy coordinates."""
+        axis = self._layout.table.frame.cluster_axis
+        for name, values in layers.items():
+            if self._file[name].dtype == np.uint8:
+                values = np.nan_to_num(packed(values), nan=PACKED_MISSING).astype(np.uint8)
+            if name in ONE_PER_ROW:
+                self._file[name][region] = values[0]
+            else:
+                where = (*region[:axis], slice(None), *region[axis:])
+                self._file[name][where] = np.moveaxis(values, 0, axis)
+        parts = dict(zip(self._layout.dims, region, strict=True))
+        for name, variable in self._lazy.items():
+            if not any(part.start for dim, part in parts.items() if dim not in variable.dims):
+                where = tuple(parts[dim] for dim in variable.dims)
+                self._file[name][where] = _storable(variable[where].values)
+
+    def seal(self, attributes: Mapping[str, str]) -> None:
+        """Add global attributes."""
+        self._file.setncatts(attributes)
+
+    def close(self) -> None:
+        """Close the file."""
+        self._file.close()
+
+
+def _storable(values: np.ndarray) -> np.ndarray:
+    if values.dtype.kind in "Mm":
+        return values.astype(f"{values.dtype.kind}8[us]").view(np.int64)
+    return values.astype(object) if values.dtype.kind in "SUT" else values
+
+
+def read_attributes(file: File) -> dict[str, Any]:
+    """The global attributes."""
+    with open_netcdf([file]) as data:
+        return {str(name): value for name, value in data.attrs.items()}
+
+
+def open_layers(file: File) -> Any:
+    """A result, lazily."""
+    return open_netcdf([file], default_fills=False, chunks={})  # labels stay integers

@@ -1,0 +1,143 @@
+"""Choosing a result's format by its path, and opening the file to write or to read."""
+
+import contextlib
+import importlib
+import os
+import tempfile
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from dfuzzy.extras import require_extra
+from dfuzzy.io.dataframes.cells import NOTES
+from dfuzzy.io.frames import check_free
+from dfuzzy.io.read.files import stored_format
+from dfuzzy.io.read.inputs import is_a
+from dfuzzy.io.storage import store
+from dfuzzy.io.storage.destination import Destination
+from dfuzzy.io.storage.paths import File, Options, ending, expand, format_of, shown
+from dfuzzy.io.storage.redaction import redacting
+from dfuzzy.io.table import Table
+from dfuzzy.io.write.layout import Layout, Writer
+
+_EXTRAS = {
+    "parquet": ("parquet", "pyarrow"),
+    "netcdf": ("netcdf", "netCDF4"),
+    "geotiff": ("raster", "rioxarray"),
+}
+
+
+def output_format(path: Any, precision: str | None = None) -> str:
+    """The format that a path asks for; an error if it cannot be written."""
+    kind, (suffix, gzipped) = format_of(path), ending(path)
+    if suffix in ("", ".zarr") and not gzipped:
+        return "zarr"
+    if kind is None or (kind not in _EXTRAS and suffix not in (".csv", ".tsv")):
+        raise ValueError(
+            f"cannot write {shown(path)}; end the path in .zarr, .parquet, .csv, .tsv, .tif or .nc"
+        )
+    if precision == "uint8" and kind in ("text", "parquet"):
+        raise ValueError(
+            "a table cannot hold memberships packed as uint8; use float32, or write .zarr or .nc"
+        )
+    if kind in _EXTRAS:
+        require_extra(*_EXTRAS[kind])
+    return kind
+
+
+def check_samples(table: Table, kind: str) -> None:
+    """Refuse samples that a format cannot hold."""
+    check_free(table.frame.dims)
+    if kind == "geotiff":
+        from dfuzzy.io.write.georeferencing import as_raster
+
+        as_raster(table)
+
+
+def destination_for(path: Any, X: Any, overwrite: bool, storage_options: Options) -> Destination:
+    """A destination that is none of the files that X reads."""
+    if is_a(X, "pandas", "DataFrame"):
+        sources, X = X.attrs.get(NOTES, {}).get("sources", []), None
+    elif is_a(X, "xarray", "DataArray", "Dataset"):
+        encodings = [X.encoding, *(x.encoding for x in getattr(X, "variables", {}).values())]
+        sources = [
+            *X.encoding.get("sources", []),
+            *(e["source"] for e in encodings if "source" in e),
+        ]
+    elif is_a(X, "dfuzzy.io.dataframes.parts", "FileTable") or is_a(
+        X, "dfuzzy.io.read.formats.npy", "NpyFile"
+    ):
+        sources, X = X.sources, None
+    else:
+        sources = []
+    name = os.path.basename(os.path.realpath(path))
+    for source in sources:
+        if os.path.basename(os.path.realpath(source)) == name:  # a glob may have thousands
+            Destination(path, overwrite, storage_options, source)
+    return Destination(path, overwrite, storage_options, sources[0] if X is None and sources else X)
+
+
+@contextlib.contextmanager
+def staged_writer(
+    destination: Destination, path: Any, layout: Layout, centers: Mapping[str, Any]
+) -> Iterator[Writer]:
+    """A writer whose file takes the destination's place if the `with` block succeeds."""
+    with contextlib.ExitStack() as stack:
+        if destination.is_local:
+            local = stack.enter_context(destination.staged())
+        else:  # GDAL and netCDF write only to files, and seek in them
+            local = os.path.join(stack.enter_context(tempfile.TemporaryDirectory()), "result")
+        with contextlib.closing(_writer(local, path, layout, centers)) as writer:
+            yield writer
+        if not destination.is_local:
+            with destination.staged() as url:
+                remote = File.at(url, destination.storage_options)
+                remote.fs.put_file(local, remote.path)
+
+
+def _writer(local: str, path: Any, layout: Layout, centers: Mapping[str, Any]) -> Writer:
+    kind = output_format(path)
+    if kind == "text":
+        from dfuzzy.io.write.tables import TextWriter
+
+        return TextWriter(local, layout, shown(path))
+    if kind == "parquet":
+        from dfuzzy.io.write.parquet import ParquetWriter
+
+        return ParquetWriter(local, layout)
+    if kind == "netcdf":
+        from dfuzzy.io.write.netcdf import NetcdfWriter
+
+        return NetcdfWriter(local, layout, centers)
+    from dfuzzy.io.write.geotiff import GeotiffWriter
+
+    return GeotiffWriter(local, layout)
+
+
+@redacting()
+def read_attributes(path: Any, storage_options: Options = None) -> dict[str, Any]:
+    """The attributes of a result or a saved model, in any format."""
+    kind = stored_format(path, storage_options)
+    if kind == "zarr":
+        return store.read_attributes(path, storage_options)
+    if kind == "text":
+        raise ValueError(
+            f"{shown(path)} is text, which holds no model or summary; write the result as .parquet "
+            "or .zarr, or keep the model with `dfuzzy fit --save-model PATH` or `model.save`"
+        )
+    file = expand(path, storage_options)[0]
+    return dict(_module(kind).read_attributes(file)) if kind in _EXTRAS else {}
+
+
+def open_layers(path: Any, storage_options: Options = None) -> Any:
+    """The lazy Dataset of a path whose attributes show it to be a result."""
+    kind = stored_format(path, storage_options)
+    if kind != "zarr":
+        return _module(kind).open_layers(File.at(path, storage_options))
+    import xarray as xr
+
+    return xr.open_zarr(os.fspath(path), storage_options=dict(storage_options or {}) or None)
+
+
+def _module(kind: str) -> Any:
+    require_extra(*_EXTRAS[kind])
+    return importlib.import_module(f"dfuzzy.io.write.{kind}")

@@ -1,0 +1,1 @@
+"""Passes over blocks, wherever they are: jobs, memory, checkpoints and clusters."""

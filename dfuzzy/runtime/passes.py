@@ -1,0 +1,65 @@
+"""Counted passes over a table, wherever its rows are."""
+
+import logging
+import time
+import traceback
+from collections.abc import Sequence
+from types import TracebackType
+
+from dfuzzy.io.table import Table
+from dfuzzy.kernels.sweep import Block, Preparation
+from dfuzzy.runtime.jobs import Job, Sums
+from dfuzzy.runtime.threads import run_in_memory
+
+logger = logging.getLogger("dfuzzy")
+
+
+def single_pass(
+    table: Table, preparation: Preparation, jobs: Sequence[Job], length: int | None = None
+) -> list[Sums]:
+    """One pass that keeps nothing. A table in memory is taken `length` rows at a time."""
+    if not table.is_lazy:
+        return run_in_memory(table.as_block(), preparation, jobs, length)
+    from dfuzzy.runtime.graphs import LazyRows
+
+    return LazyRows(table, keep=False).run(preparation, jobs)
+
+
+class Passes:
+    """Makes passes, and on leaving its `with` block releases all that it kept in memory."""
+
+    def __init__(self, table: Table, verbose: bool = False) -> None:
+        self.count = int(table.counted)
+        self._verbose = verbose
+        self._lazy = None
+        if table.is_lazy:
+            from dfuzzy.runtime.graphs import LazyRows
+
+            self._lazy = LazyRows(table)
+        else:
+            self._block = table.as_block()
+
+    def __enter__(self) -> "Passes":
+        return self
+
+    def __exit__(self, kind: object, error: object, trace: TracebackType | None) -> None:
+        if self._lazy:
+            self._lazy.release()
+            traceback.clear_frames(trace)  # a notebook keeps the last error, and so their blocks
+
+    def run(
+        self, preparation: Preparation, jobs: Sequence[Job], rows: Block | None = None
+    ) -> list[Sums]:
+        """One pass over the table, or over `rows`, a copy of all of it that counts."""
+        started = time.perf_counter()
+        if self._lazy and rows is None:
+            results = self._lazy.run(preparation, jobs)
+        else:
+            results = run_in_memory(rows or self._block, preparation, jobs)
+        self.count += 1
+        if self._verbose or logger.isEnabledFor(logging.INFO):
+            message = f"pass {self.count}: {time.perf_counter() - started:.2f} s"
+            if objectives := [sums["objective"].sum() for sums in results if "objective" in sums]:
+                message += f", objective {min(objectives):.8g}"
+            (print if self._verbose else logger.info)(message)
+        return results

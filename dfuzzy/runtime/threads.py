@@ -1,0 +1,70 @@
+"""Passes over rows that are in this process's memory. They never touch a scheduler."""
+
+import itertools
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import cache
+from typing import TypeVar
+
+import dask.config
+import numpy as np
+from dask.system import CPU_COUNT
+
+from dfuzzy.kernels.sweep import Block, Preparation
+from dfuzzy.runtime.jobs import Job, Sums, merge_results, run_jobs
+
+T = TypeVar("T")
+
+# In values, counting a row as eight more: less is not worth waking a thread for, and more
+# would keep Ctrl-C waiting.
+_SMALLEST_SLICE = 2**18
+_LARGEST_SLICE = 2**26
+
+
+def thread_count() -> int:
+    """How many threads work in this process: Dask's `num_workers`, or all usable cores."""
+    return int(dask.config.get("num_workers", None) or CPU_COUNT)
+
+
+@cache
+def _pool(threads: int, process: int) -> ThreadPoolExecutor:
+    """A pool for each process, since threads do not survive a fork."""
+    return ThreadPoolExecutor(threads, "dfuzzy")
+
+
+def map_slices(
+    block: Block, work: Callable[[Block, slice], T], length: int | None = None, effort: int = 1
+) -> list[T]:
+    """Call `work` on consecutive slices of a block (of `length` rows), on threads if large.
+
+    `effort` is the work on a row, in ordinary passes.
+    """
+    n_rows, n_features = block.values.shape
+    size = n_rows * (n_features + 8) * effort
+    threads = min(thread_count(), size // _SMALLEST_SLICE, n_rows) if size > _SMALLEST_SLICE else 1
+    count = min(n_rows, threads * (1 + size // (threads * _LARGEST_SLICE)))
+    edges = [*range(0, n_rows, length or -(-n_rows // count)), n_rows] if n_rows else []
+    if len(edges) <= 2:
+        return [work(block, slice(None))]
+
+    def on_slice(start: int, stop: int) -> T:
+        part = replace(block.take(slice(start, stop)), run_starts=np.array([start], np.int64))
+        return work(part, slice(start, stop))
+
+    (first, *others) = itertools.pairwise(edges)
+    pool = _pool(thread_count(), os.getpid())
+    if len(others) >= threads:
+        return list(pool.map(on_slice, edges[:-1], edges[1:]))
+    rest = [pool.submit(on_slice, *part) for part in others]
+    return [on_slice(*first), *(future.result() for future in rest)]
+
+
+def run_in_memory(
+    block: Block, preparation: Preparation, jobs: Sequence[Job], length: int | None = None
+) -> list[Sums]:
+    """One pass over a block."""
+    effort = 1 + max(job.scratch_lines for job in jobs) // 24
+    results = map_slices(block, lambda part, _: run_jobs(part, preparation, jobs), length, effort)
+    return merge_results(jobs, results)

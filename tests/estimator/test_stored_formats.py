@@ -1,0 +1,64 @@
+"""What earlier releases stored still opens. The fixtures are never written again.
+
+A new format gets a new folder beside them.
+"""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import xarray as xr
+from numpy.testing import assert_allclose, assert_array_equal
+
+import dfuzzy
+
+FORMAT_1 = Path(__file__).parents[1] / "fixtures" / "format-1"
+
+
+@pytest.fixture
+def flowers(iris):
+    return xr.DataArray(iris, {"feature": list("abcd")}, ("flower", "feature"))
+
+
+@pytest.mark.parametrize(
+    "algorithm",
+    [
+        "fcm",
+        "kmeans",
+        "pcm",
+        "pfcm",
+        "minkowski",
+        "gk",
+        "kernel",
+        "conditional",
+        "inclusion",
+        "meanshift",
+    ],
+)
+def test_a_saved_model_predicts_what_it_did(algorithm, flowers, tmp_path):
+    shutil.unpack_archive(FORMAT_1 / "models.zip", tmp_path)
+    model = dfuzzy.load(tmp_path / f"{algorithm}.zarr")
+    assert type(model).__name__ == dfuzzy.ALGORITHMS[algorithm]
+    assert (model.scale, model.n_samples_) == ("standard", 150)
+    assert_allclose(model.transform(flowers[::30, ::-1]), np.load(tmp_path / f"{algorithm}.npy"))
+
+
+@pytest.mark.parametrize("name", ["result.zarr", "result.parquet", "result.nc"])
+def test_a_result_opens_whole(name, flowers, tmp_path):
+    result, model = dfuzzy.open_result(FORMAT_1 / name), dfuzzy.load(FORMAT_1 / name)
+    assert_array_equal(result.label, model.predict(flowers))
+    assert_allclose(result.membership[0], [0.996624, 0.002304, 0.001072], atol=1e-5)
+    assert model.objective_ == pytest.approx(60.505711)
+    dfuzzy.plot.report(FORMAT_1 / name, tmp_path / "page.html")
+    assert "0.783" in (tmp_path / "page.html").read_text()
+
+
+def test_a_checkpoint_resumes(iris, tmp_path):
+    """It was cut off after 6 of 10 plain iterations."""
+    shutil.copytree(FORMAT_1 / "checkpoint", tmp_path / "checkpoint")
+    model = dfuzzy.FuzzyCMeans(3, m=2, init=iris[::50], accelerate=False, tol=0, max_iter=10)
+    expected = model.fit(iris).cluster_centers_
+    model.set_params(checkpoint=tmp_path / "checkpoint").fit(iris)
+    assert model.n_passes_ == 1 + 4 + 1
+    assert_allclose(model.cluster_centers_, expected)
