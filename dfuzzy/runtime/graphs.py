@@ -11,7 +11,7 @@ import dfuzzy
 from dfuzzy.io.table import Place, Table
 from dfuzzy.kernels.sweep import Preparation
 from dfuzzy.runtime.jobs import Job, Sums, merge_results, run_jobs
-from dfuzzy.runtime.memory import current_machines, plan_memory
+from dfuzzy.runtime.memory import NO_NEEDS, Needs, current_machines, plan_memory
 from dfuzzy.runtime.reads import Reads
 from dfuzzy.runtime.residents import ClusterResidents, LocalResidents
 from dfuzzy.runtime.workers import require_version
@@ -82,9 +82,9 @@ class _Sweep:
 class LazyRows:
     """The blocks of a lazy table: some kept in memory, the others read in each pass."""
 
-    def __init__(self, table: Table, keep: bool = True) -> None:
+    def __init__(self, table: Table, keep: bool = True, needs: Needs = NO_NEEDS) -> None:
         self._places, self._keys, _ = zip(*table.chunks(), strict=True)
-        self.plan = plan_memory(table, current_machines(), keep)
+        self.plan = plan_memory(table, current_machines(), keep, needs)
         self._residents = (
             ClusterResidents(self.plan, self._keys, Reads(table), keep)
             if self.plan.machines.client

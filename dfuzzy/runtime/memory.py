@@ -1,7 +1,7 @@
 """The machines that a job will run on, and the plan for their memory."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import dask.config
@@ -19,6 +19,17 @@ COPIES = 4  # of a block that a thread is reading: stored, decoded, joined, and 
 _LEAST_PROCESS_BYTES = 330 * _MIB  # the same, without a margin
 _LEAST_WORKING_BYTES = 32 * _MIB
 _LARGEST_BLOCK = 512 * _MIB
+
+
+@dataclass(frozen=True)
+class Needs:
+    """The memory that a fit takes beside the rows."""
+
+    client_bytes: int = 0  # in the calling process: the sample and its copies
+    task_bytes: int = 0  # in each running task: scratch, partial sums and its share of the sample
+
+
+NO_NEEDS = Needs()
 
 
 @dataclass(frozen=True)
@@ -40,9 +51,9 @@ class Machines:
         largest = min(self.working_bytes // (2 * COPIES * self.threads_each), _LARGEST_BLOCK)
         return Sizing(self.workers * self.threads_each, largest, result_bytes, self.memory_each)
 
-    def room_each(self, read_bytes: int) -> int:
-        """What each worker can keep, beside the reads that its threads have in flight."""
-        return self.working_bytes - COPIES * self.threads_each * read_bytes
+    def room_each(self, busy_bytes: int) -> int:
+        """What each worker can keep, beside what its running tasks hold."""
+        return self.working_bytes - busy_bytes
 
 
 def current_machines() -> Machines:
@@ -89,6 +100,28 @@ class Plan:
     is_persisted: bool = False  # the input is in memory already, and is used where it lies
     read_bytes: int = 0  # the most that one task reads
     taken_bytes: Mapping[str, int] = field(default_factory=dict)
+    needs: Needs = NO_NEEDS
+    n_tasks: int = 1  # that a worker runs at once
+
+    @property
+    def work_bytes(self) -> int:
+        """What a worker holds for the fit, beside the rows."""
+        # Results are merged along a binary tree, so one can wait on each of its levels.
+        waiting = (len(self.block_bytes) - 1).bit_length()
+        own = 0 if self.machines.client else self.needs.client_bytes
+        return (self.n_tasks + waiting) * self.needs.task_bytes + own
+
+    @property
+    def busy_bytes(self) -> int:
+        """What a worker holds beside its resident blocks."""
+        return COPIES * self.n_tasks * self.read_bytes + self.work_bytes
+
+    @property
+    def peak_bytes(self) -> int:
+        """The most that the fit makes each worker hold, or this process if there are none."""
+        kept = self.block_bytes[: self.n_resident]
+        share = min(sum(kept), sum(kept) // self.machines.workers + max(kept, default=0))
+        return PROCESS_BYTES + self.busy_bytes + share
 
     def __str__(self) -> str:
         machines, sizes = self.machines, self.block_bytes
@@ -104,40 +137,71 @@ class Plan:
                 f"resident  {len(kept):,} blocks, {format_bytes(sum(kept))}"
                 + ", in memory already" * self.is_persisted,
                 f"streamed  {len(streamed):,} blocks, {format_bytes(sum(streamed))} in each pass",
+                f"sample    {format_bytes(self.needs.client_bytes)} in this process",
+                f"sums      {format_bytes(self.needs.task_bytes)} for each task, with its scratch",
+                f"peak      {format_bytes(self.peak_bytes)} "
+                + ("on each worker" if machines.client else "in this process"),
             ]
         )
 
 
-def plan_memory(table: Table, machines: Machines, keep: bool = True) -> Plan:
-    """Keep as many blocks as safely fit; refuse a job of which not even one read fits."""
-    shape = table.n_rows, table.width
+def plan_memory(
+    table: Table, machines: Machines, keep: bool = True, needs: Needs = NO_NEEDS
+) -> Plan:
+    """Keep as many blocks as safely fit; refuse a job that does not fit even if none is kept."""
     if not table.is_lazy:
-        return Plan(_this_process(), *shape, (table.n_rows * table.row_bytes,), 1, True)
+        return _plan_in_memory(table, needs)
     sizes = tuple(size for _, _, size in table.chunks())
+    n_tasks = min(machines.threads_each, len(sizes))
+    plan = Plan(machines, table.n_rows, table.width, sizes, 0, needs=needs, n_tasks=n_tasks)
     if is_persisted(table.values, on_cluster=bool(machines.client)):
-        return Plan(machines, *shape, sizes, len(sizes), True)
-    read_bytes = max(*sizes, table.read_bytes)
-    _require_room(machines, read_bytes, n_reads=-(-sum(sizes) // read_bytes))
+        return _checked(replace(plan, n_resident=len(sizes), is_persisted=True))
+    plan = _checked(replace(plan, read_bytes=max(*sizes, table.read_bytes)))
     taken = _taken_bytes(machines.client) if keep and machines.client else {}
     n_resident = 0
     for used in list(taken.values()) or [0] * machines.workers:
-        room = machines.room_each(read_bytes) - used
+        room = machines.room_each(plan.busy_bytes) - used
         while keep and n_resident < len(sizes) and (room := room - sizes[n_resident]) >= 0:
             n_resident += 1
-    return Plan(machines, *shape, sizes, n_resident, False, read_bytes, taken)
+    return replace(plan, n_resident=n_resident, taken_bytes=taken)
 
 
-def _require_room(machines: Machines, read_bytes: int, n_reads: int) -> None:
-    # One read needs its stored and its decoded form; Dask pauses a worker at 0.8 of its limit.
+def require_room_in_memory(table: Table, needs: Needs) -> None:
+    """Refuse a fit on rows in memory whose own needs do not fit."""
+    # Finding the free memory takes longer than a small fit.
+    if needs.client_bytes + thread_count() * needs.task_bytes > _LEAST_WORKING_BYTES:
+        _plan_in_memory(table, needs)
+
+
+def _plan_in_memory(table: Table, needs: Needs) -> Plan:
+    machines, sizes = _this_process(), (table.n_rows * table.row_bytes,)
+    plan = Plan(machines, table.n_rows, table.width, sizes, 1, True, needs=needs)
+    return _checked(replace(plan, n_tasks=machines.threads_each))
+
+
+def _checked(plan: Plan) -> Plan:
+    """The plan, unless its reads and its needs alone exceed the memory."""
+    machines, needs, read_bytes = plan.machines, plan.needs, plan.read_bytes
+    if machines.client and needs.client_bytes > max(free := _local_memory(), _LEAST_WORKING_BYTES):
+        raise MemoryError(
+            f"the sample needs {format_bytes(needs.client_bytes)} in this process, and there is "
+            f"{format_bytes(free)}; use more memory here, or fewer clusters or features"
+        )
     process = _LEAST_PROCESS_BYTES
     if not machines.client:  # nothing pauses threads, so a low limit only makes them stream
         process = min(process, machines.memory_each // 3)
-    needed = int((process + 2 * read_bytes * min(machines.threads_each, n_reads)) / 0.8)
-    if needed > machines.memory_each:
-        each = " per worker" if machines.client else ""
-        raise MemoryError(
-            f"reading chunks of {format_bytes(read_bytes)} on {machines.threads_each} threads "
-            f"needs {format_bytes(needed)}{each}, and there is "
-            f"{format_bytes(machines.memory_each)}; use more memory or fewer threads, "
-            "or store the data in smaller chunks"
-        )
+    # One read needs its stored and its decoded form; Dask pauses a worker at 0.8 of its limit.
+    reading = 2 * min(plan.n_tasks * read_bytes, sum(plan.block_bytes))
+    if (needed := int((process + reading + plan.work_bytes) / 0.8)) <= machines.memory_each:
+        return plan
+    if reading >= plan.work_bytes:
+        job = f"reading chunks of {format_bytes(read_bytes)}"
+        remedy = "store the data in smaller chunks"
+    else:
+        job = f"holding {format_bytes(plan.work_bytes)} of sample and sums"
+        remedy = "fit fewer clusters or features"
+    raise MemoryError(
+        f"{job} on {machines.threads_each} threads needs {format_bytes(needed)}"
+        f"{' per worker' if machines.client else ''}, and there is "
+        f"{format_bytes(machines.memory_each)}; use more memory or fewer threads, or {remedy}"
+    )

@@ -9,6 +9,7 @@ from types import TracebackType
 from dfuzzy.io.table import Table
 from dfuzzy.kernels.sweep import Block, Preparation
 from dfuzzy.runtime.jobs import Job, Sums
+from dfuzzy.runtime.memory import NO_NEEDS, Needs, require_room_in_memory
 from dfuzzy.runtime.threads import run_in_memory
 
 logger = logging.getLogger("dfuzzy")
@@ -28,15 +29,16 @@ def single_pass(
 class Passes:
     """Makes passes, and on leaving its `with` block releases all that it kept in memory."""
 
-    def __init__(self, table: Table, verbose: bool = False) -> None:
+    def __init__(self, table: Table, verbose: bool = False, needs: Needs = NO_NEEDS) -> None:
         self.count = int(table.counted)
         self._verbose = verbose
         self._lazy = None
         if table.is_lazy:
             from dfuzzy.runtime.graphs import LazyRows
 
-            self._lazy = LazyRows(table)
+            self._lazy = LazyRows(table, needs=needs)
         else:
+            require_room_in_memory(table, needs)
             self._block = table.as_block()
 
     def __enter__(self) -> "Passes":

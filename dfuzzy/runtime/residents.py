@@ -111,7 +111,7 @@ class ClusterResidents:
                     self._homes[block] = min(holders[key])
 
     def _rooms(self) -> dict[str, int]:
-        room = self._machines.room_each(self._plan.read_bytes)
+        room = self._machines.room_each(self._plan.busy_bytes)
         taken = self._plan.taken_bytes
         return {worker: room - taken.get(worker, 0) for worker in self._client.nthreads()}
 

@@ -71,7 +71,7 @@ def test_partial_residency_on_threads_changes_no_bit(scene):
 
 
 def test_no_worker_keeps_more_than_its_room(scene, expected, client, monkeypatch):
-    monkeypatch.setattr(memory.Machines, "room_each", lambda self, read_bytes: 9 * MIB)
+    monkeypatch.setattr(memory.Machines, "room_each", lambda self, busy_bytes: 9 * MIB)
     assert new_model().plan(scene).n_resident == 4
 
     def check():
@@ -83,7 +83,7 @@ def test_no_worker_keeps_more_than_its_room(scene, expected, client, monkeypatch
 
 
 def test_what_workers_hold_already_is_not_planned_for(scene, client, monkeypatch):
-    monkeypatch.setattr(memory.Machines, "room_each", lambda self, read_bytes: 9 * MIB)
+    monkeypatch.setattr(memory.Machines, "room_each", lambda self, busy_bytes: 9 * MIB)
     other = client.submit(np.ones, MIB)
     other.result()
     assert new_model().plan(scene).n_resident == 2
