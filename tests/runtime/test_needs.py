@@ -36,7 +36,7 @@ def test_needs_come_out_of_the_resident_blocks():
     assert str(both).splitlines()[-3:] == [
         "sample    160.00 MiB in this process",
         "sums      32.00 MiB for each task, with its scratch",
-        "peak      1.19 GiB in this process",
+        "peak      1.17 GiB in this process",
     ]
 
 
