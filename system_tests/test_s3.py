@@ -7,7 +7,7 @@ import xarray as xr
 from distributed import Client, LocalCluster
 
 import dfuzzy
-from dfuzzy.io.storage.destination import Destination
+from dfuzzy.io.write.destination import Destination
 from tests.conftest import LOOPBACK
 from tests.stores import assert_same_fit, eventually, new_model, write_scene
 

@@ -19,6 +19,12 @@ def write_scene(path, shape=(1024, 1024), chunks=(8, 128, 1024), **options):
     return path
 
 
+def contents(folder):
+    """All that is in a folder: each file's bytes, and None for each folder."""
+    paths = folder.rglob("*")
+    return {str(p.relative_to(folder)): p.read_bytes() if p.is_file() else None for p in paths}
+
+
 def new_model(**parameters):
     """A model that makes six passes over the rows."""
     fixed = {"m": 2, "accelerate": False, "tol": 0, "max_iter": 4, "random_state": 0}

@@ -77,7 +77,8 @@ def select(
     """Compare numbers of clusters on DATA, and recommend one."""
     with reporting(quiet):
         from dfuzzy.extras import require_extra
-        from dfuzzy.io.storage.destination import Destination
+        from dfuzzy.io.write.destination import Destination
+        from dfuzzy.io.write.signatures import PLOT_METADATA
 
         # Refuse now, and not after the work.
         _check_ending("--plot", plot, ".png", ".svg", ".pdf")
@@ -105,7 +106,8 @@ def select(
                 found.table.to_csv(file, index=False)
         if plot:
             with outputs[plot].opened() as file:
-                found.plot().savefig(file, format=PurePath(plot).suffix[1:], dpi=130)
+                kind = PurePath(plot).suffix[1:]
+                found.plot().savefig(file, format=kind, dpi=130, metadata=PLOT_METADATA)
         for path in paths:
             click.echo(f"wrote {path}", err=as_json)
 

@@ -72,7 +72,7 @@ def fit(
     """
     with reporting(quiet):
         from dfuzzy.estimator.results import check_output, write_file
-        from dfuzzy.io.write.outputs import destination_for
+        from dfuzzy.io.write.destination import Destination
 
         roles, chooses = Roles.take(parameters), parameters["n_clusters"] == "auto"
         model = options.make_model(algorithm, parameters | ({"n_clusters": 2} if chooses else {}))
@@ -87,7 +87,7 @@ def fit(
         writing = _writing(memberships, overwrite, for_result) | rows
         _check_apart(*paths[1:])
         if save_model:
-            destination_for(save_model, X, overwrite, for_model)
+            Destination(save_model, overwrite, for_model, X)
         write_report = _reporter(report, X, overwrite, for_report)
         with options.cluster(run_on):
             roles.leave_out(model, X)

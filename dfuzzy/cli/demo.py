@@ -20,26 +20,33 @@ def demo(folder: Path, overwrite: bool) -> None:
         from sklearn.datasets import load_sample_image
 
         from dfuzzy.extras import require_extra
-        from dfuzzy.io.storage.destination import Destination
+        from dfuzzy.io.write.destination import Destination
 
         require_extra("plot", "matplotlib", "PIL")
         paths = [folder / name for name in ("photo.zarr", "result.zarr", "result.png")]
-        store, _, picture = (Destination(path, overwrite) for path in paths)
+        _, picture = (Destination(path, overwrite) for path in paths[1:])
         pixels = xr.DataArray(load_sample_image("china.jpg"), dims=("y", "x", "band"), name="rgb")
-        with store.staged() as url:
-            labelled = pixels.assign_coords(band=["red", "green", "blue"])
-            labelled.chunk(y=128).to_zarr(url, zarr_format=2)
+        photo = pixels.assign_coords(band=["red", "green", "blue"]).to_dataset()
+        if not _holds(paths[0], photo):  # it is no result, so it is never replaced
+            with Destination(paths[0], overwrite).staged() as url:
+                photo.chunk(y=128).to_zarr(url, zarr_format=2)
         with dfuzzy.connect({"kind": "local", "n_workers": 2}):
             model = dfuzzy.FuzzyCMeans(6, random_state=0).fit(paths[0])
             model.to_zarr(paths[0], paths[1], overwrite=overwrite)
         print_summary(model, model.cluster_sizes_, model.n_samples_, model.n_skipped_, fitted=True)
-        with picture.staged() as url:
-            _draw(pixels, xr.open_zarr(paths[1]), url)
+        with picture.local_file() as path:
+            _draw(pixels, xr.open_zarr(paths[1]), path)
         click.echo(f"\nwrote {paths[1]}, and a picture of it: {paths[2]}")
+
+
+def _holds(path: Path, photo: Any) -> bool:
+    return (path / ".zgroup").exists() and bool(photo.equals(dfuzzy.open_data(path)))
 
 
 def _draw(pixels: Any, result: Any, path: str) -> None:
     from matplotlib.figure import Figure
+
+    from dfuzzy.io.write.signatures import PLOT_METADATA
 
     figure = Figure(figsize=(13, 3.3), layout="constrained")
     original, clusters, strength = figure.subplots(1, 3, subplot_kw={"xticks": [], "yticks": []})
@@ -49,4 +56,4 @@ def _draw(pixels: Any, result: Any, path: str) -> None:
     clusters.imshow(result.centers.values[result.label.values] / 255)
     strength.set_title("Largest membership")
     figure.colorbar(strength.imshow(result.membership.max("cluster"), vmax=1), shrink=0.8)
-    figure.savefig(path, dpi=110)
+    figure.savefig(path, dpi=110, metadata=PLOT_METADATA)

@@ -25,6 +25,7 @@ from dfuzzy.fitting.summary import Summary
 from dfuzzy.io.read.inputs import is_tabular, opened
 from dfuzzy.io.storage.store import ONE_PER_ROW, PRECISIONS, ResultGroup, on_stored_chunks
 from dfuzzy.io.table import Table
+from dfuzzy.io.write.destination import Destination
 from dfuzzy.io.write.layout import Layout, coordinates_of
 from dfuzzy.kernels.sweep import Sweep
 from dfuzzy.runtime.jobs import Job, Sums
@@ -64,7 +65,7 @@ def write_file(
     if kind == "zarr":
         return write_result(model, X, path, *options)
     X, names = opened(X), _layer_names(model, memberships, uncertainty)
-    destination = outputs.destination_for(path, X, overwrite, storage_options)
+    destination = Destination(path, overwrite, storage_options, X)
     table, result_bytes = _read(model, X, names, aligned, sample_weight)
     outputs.check_samples(table, kind)
     table, blocks = on_small_blocks(table, result_bytes)
@@ -93,7 +94,7 @@ def check_output(
     from dfuzzy.io.write import outputs
 
     kind, X = outputs.output_format(path, memberships), opened(X)
-    outputs.destination_for(path, X, overwrite, storage_options)
+    Destination(path, overwrite, storage_options, X)
     if kind == "geotiff" or not is_tabular(X):  # any other format holds any table
         outputs.check_samples(model._read(X, aligned, sample_weight), kind)
 
@@ -110,10 +111,10 @@ def write_result(
     aligned: Mapping[str, Any],
 ) -> dict[str, Any]:
     """What `Model.to_zarr` does. It returns the summary."""
-    from dfuzzy.io.write.outputs import check_samples, destination_for
+    from dfuzzy.io.write.outputs import check_samples
 
     X, names = opened(X), _layer_names(model, memberships, uncertainty)
-    destination = destination_for(path, X, overwrite, storage_options)
+    destination = Destination(path, overwrite, storage_options, X)
     n_clusters = len(model.cluster_centers_)
     table, result_bytes = _read(model, X, names, aligned, sample_weight)
     check_samples(table, "zarr")

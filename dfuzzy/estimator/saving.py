@@ -112,7 +112,7 @@ def save_model(
     storage_options: Mapping[str, Any] | None,
 ) -> None:
     """Write a zarr group with the model alone."""
-    from dfuzzy.io.storage.destination import Destination
+    from dfuzzy.io.write.destination import Destination
 
     destination = Destination(path, overwrite, storage_options)
     with destination.staged() as url:

@@ -14,7 +14,7 @@ from matplotlib.colors import to_hex
 import dfuzzy
 from dfuzzy.analysis.indices import INDICES, MEMBERSHIP_INDICES, has_weight, indices
 from dfuzzy.analysis.outcome import Outcome, Source
-from dfuzzy.io.storage.destination import Destination
+from dfuzzy.io.write.destination import Destination
 from dfuzzy.plot import centers, charts, maps
 from dfuzzy.plot.style import colors
 

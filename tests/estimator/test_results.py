@@ -12,6 +12,7 @@ from scipy.stats import entropy
 import dfuzzy
 from dfuzzy import FuzzyCMeans
 from tests import plain
+from tests.stores import contents
 
 
 @pytest.fixture(scope="module")
@@ -98,7 +99,7 @@ def test_nothing_is_replaced_unasked(model, scene, tmp_path):
     assert [entry.name for entry in tmp_path.iterdir()] == ["out.zarr"]
     (tmp_path / "thesis").mkdir()
     (tmp_path / "thesis/chapter.txt").write_text("years of work")
-    with pytest.raises(FileExistsError, match="no zarr store"):
+    with pytest.raises(FileExistsError, match="other than a result"):
         model.save(tmp_path / "thesis", overwrite=True)
 
 
@@ -109,9 +110,11 @@ def test_nothing_is_replaced_unasked(model, scene, tmp_path):
 def test_the_input_is_never_replaced(model, scene, opened, tmp_path):
     path = tmp_path / "in.zarr"
     scene[:, :60].to_zarr(path, zarr_format=2)
+    before = contents(tmp_path)
     for target in (path, path / "scene", path / "x", path / "x" / "0", tmp_path):
-        with pytest.raises(ValueError, match="overlaps the input"):
+        with pytest.raises((ValueError, FileExistsError), match=r"overlaps the|other than a"):
             model.to_zarr(opened(path), target, overwrite=True)
+    assert contents(tmp_path) == before
 
 
 def test_a_failed_write_leaves_the_earlier_result(model, scene, tmp_path):

@@ -13,7 +13,7 @@ from distributed import Client, LocalCluster
 
 import dfuzzy
 from dfuzzy import KMeans
-from dfuzzy.io.storage.destination import Destination
+from dfuzzy.io.write.destination import Destination
 from tests.conftest import LOOPBACK
 from tests.stores import after_passes, assert_same_fit, eventually, new_model, write_scene
 
@@ -174,7 +174,7 @@ def test_a_killed_write_harms_nothing_and_can_be_run_again(store, expected, tmp_
         *(store, out, tmp_path / "died"),
     )
     assert_same_fit(dfuzzy.load(out), expected)
-    (partial,) = set(out.parent.iterdir()) - {out}
+    (partial,) = out.parent.glob(".*/new/out.zarr")
     assert (partial / "label").exists()
     with pytest.raises(FileNotFoundError):
         xr.open_zarr(partial)

@@ -27,7 +27,10 @@ def open_data(path: Any, storage_options: Options = None) -> Any:
         return _from_zarr(path, "the group")
     kind = stored_format(path, storage_options)
     if kind == "zarr":
-        return _open_zarr(path, storage_options)
+        data = _open_zarr(path, storage_options)
+        if hasattr(data, "encoding"):  # so that a write knows it for its input
+            data.encoding["source"] = File.at(path, storage_options).url
+        return data
     files = expand(path, storage_options)
     if kind == "text":
         from dfuzzy.io.read.formats.delimited import open_delimited

@@ -42,7 +42,7 @@ def shown(path: Any) -> str:
 
 def ending(path: Any) -> tuple[str, bool]:
     """A path's ending in lower case, and whether `.gz` follows it."""
-    name = PurePosixPath(shown(path)).name.lower()
+    name = PurePosixPath(shown(path).replace(os.sep, "/")).name.lower()
     return PurePosixPath(name.removesuffix(".gz")).suffix, name.endswith(".gz")
 
 
@@ -72,6 +72,8 @@ class File:
     @classmethod
     def at(cls, path: Any, storage_options: Options = None) -> "File":
         """What a path or URL names, whether or not it exists."""
+        if not is_remote(path):  # fsspec would take "::" in a name for a chain of URLs
+            return cls(LocalFileSystem(), LocalFileSystem._strip_protocol(path), shown(path))
         fs, where = fsspec.core.url_to_fs(os.fspath(path), **(storage_options or {}))
         fs.invalidate_cache()
         return cls(fs, where, shown(path))

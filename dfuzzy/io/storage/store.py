@@ -11,7 +11,9 @@ import numpy as np
 
 from dfuzzy.io import grid
 from dfuzzy.io.frames import CLUSTER, Frame
+from dfuzzy.io.storage.paths import is_remote
 from dfuzzy.io.storage.redaction import redacting
+from dfuzzy.io.storage.times import lazy_times_as_numbers
 from dfuzzy.io.table import Table
 
 ONE_PER_ROW = ("label", "uncertainty")
@@ -56,11 +58,8 @@ class LayerWriter:
         shape = [part.stop - part.start for part in region]
         for name, values in layers.items():
             try:
-                array = zarr.open_array(
-                    f"{self.url}/{name}",
-                    mode="r+",
-                    storage_options=dict(self.storage_options) or None,
-                )
+                store = _store(f"{self.url}/{name}", self.storage_options)
+                array = zarr.open_array(store, mode="r+")
             except FileNotFoundError as error:
                 raise FileNotFoundError(
                     "a worker cannot see the output; write to a file system or object store "
@@ -83,7 +82,7 @@ class ResultGroup:
     """A group being written. It has no root, and so cannot be opened, until it is sealed."""
 
     def __init__(self, url: str, storage_options: Mapping[str, Any]) -> None:
-        self._url, self._options = url, dict(storage_options) or None
+        self._url, self._options = url, dict(storage_options)
         self._attributes: dict[str, Any] = {}
 
     def add_variables(self, variables: Mapping[str, Any], coords: Mapping[Hashable, Any]) -> None:
@@ -99,16 +98,11 @@ class ResultGroup:
         dataset = dataset.reset_index(stacked).assign(variables)
         storable = {name: _storable(variable) for name, variable in dataset.variables.items()}
         dataset = xr.Dataset(storable).set_coords(list(dataset.coords))
+        store = _store(self._url, self._options)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", _OUR_MARKER)
-            dataset.to_zarr(
-                self._url,
-                mode="a",
-                zarr_format=3,
-                consolidated=False,
-                storage_options=self._options,
-            )
-        group = zarr.open_group(self._url, mode="r+", storage_options=self._options)
+            dataset.to_zarr(store, mode="a", zarr_format=3, consolidated=False)
+        group = zarr.open_group(store, mode="r+")
         self._attributes = dict(group.attrs)
         sync(group.store.delete("zarr.json"))
 
@@ -136,7 +130,7 @@ class ResultGroup:
                 fill = PACKED_MISSING
                 attributes |= {"scale_factor": 1 / PACKED_ONE, "_FillValue": fill}
             zarr.create_array(
-                f"{self._url}/{name}",
+                _store(f"{self._url}/{name}", self._options),
                 shape=sizes,
                 chunks=chunks,
                 dtype=dtype,
@@ -144,20 +138,18 @@ class ResultGroup:
                 dimension_names=dims,
                 attributes=attributes,
                 compressors=BloscCodec(cname="lz4", shuffle="shuffle"),
-                storage_options=self._options,
             )
-        return LayerWriter(self._url, self._options or {}, shape, frame.cluster_axis)
+        return LayerWriter(self._url, self._options, shape, frame.cluster_axis)
 
     def seal(self, attributes: Mapping[str, str]) -> None:
         """Write the root, last of all."""
         import zarr
 
         group = zarr.open_group(
-            self._url,
+            _store(self._url, self._options),
             mode="a",
             zarr_format=3,
             attributes=self._attributes | dict(attributes),
-            storage_options=self._options,
         )
         with warnings.catch_warnings():
             # xarray warns of a store without it, and HTTP cannot list one.
@@ -179,10 +171,19 @@ def read_attributes(path: Any, storage_options: Mapping[str, Any] | None = None)
     return dict(node.attrs)
 
 
+def _store(url: str, storage_options: Mapping[str, Any]) -> Any:
+    """A store to write to."""
+    from zarr.storage import LocalStore
+
+    from dfuzzy.io.storage.literal import LiteralStore
+
+    return LiteralStore.from_url(url, dict(storage_options)) if is_remote(url) else LocalStore(url)
+
+
 def _storable(variable: Any) -> Any:
     """A variable without its source's chunks and codecs, and with text of any length."""
+    variable = lazy_times_as_numbers(variable.to_base_variable())
     encoding = {k: v for k, v in variable.encoding.items() if k in ("units", "calendar")}
-    variable = variable.to_base_variable()
     if variable.dtype.kind in "US":
         variable = variable.astype(f"U{variable.dtype.itemsize}").astype(np.dtypes.StringDType())
     if variable.chunks:

@@ -37,6 +37,10 @@ class Layout:
         return [line for name in self.names for line in line_names(name, self.n_clusters)]
 
 
+class UnwrittenError(OSError):
+    """A library could not write its file, and does not pass on the system's reason."""
+
+
 class Writer(ABC):
     """Writes a local file. It is made with the file's path and a `Layout`."""
 

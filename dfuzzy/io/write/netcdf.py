@@ -1,6 +1,7 @@
 """Results as NetCDF, with the variables of a zarr result."""
 
-from collections.abc import Mapping
+import contextlib
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import netCDF4
@@ -11,14 +12,32 @@ from dfuzzy.io.frames import CLUSTER
 from dfuzzy.io.read.formats.netcdf import open_netcdf
 from dfuzzy.io.storage.paths import File
 from dfuzzy.io.storage.store import MEANINGS, ONE_PER_ROW, PACKED_MISSING, PACKED_ONE
-from dfuzzy.io.write.layout import Layers, Layout, Region, Writer, coordinates_of, packed
+from dfuzzy.io.storage.times import lazy_times_as_numbers
+from dfuzzy.io.write.layout import (
+    Layers,
+    Layout,
+    Region,
+    UnwrittenError,
+    Writer,
+    coordinates_of,
+    packed,
+)
 
-_EPOCH = "microseconds since 1970-01-01"
+
+@contextlib.contextmanager
+def _failures() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        if not str(error).startswith("NetCDF: HDF error"):  # all that it says of a full disk
+            raise
+        raise UnwrittenError(str(error)) from error
 
 
 class NetcdfWriter(Writer):
     """One NetCDF-4 file. xarray writes the small variables; the others come block by block."""
 
+    @_failures()
     def __init__(self, path: str, layout: Layout, centers: Mapping[str, Any]) -> None:
         self._layout = layout
         coords = coordinates_of(layout.table).drop_encoding()
@@ -26,7 +45,9 @@ class NetcdfWriter(Writer):
         coords = coords.rename_vars(
             {n: f"_{n}" for n in coords.coords if not str(n)[0].isalnum() and str(n)[0] != "_"}
         )
-        self._lazy = {str(name): x for name, x in coords.variables.items() if x.chunks}
+        self._lazy = {
+            str(name): lazy_times_as_numbers(x) for name, x in coords.variables.items() if x.chunks
+        }
         coords.drop_vars(self._lazy).assign(centers).to_netcdf(path, engine="netcdf4")
         self._file = file = netCDF4.Dataset(path, "a")
         sizes = dict(zip(layout.dims, layout.table.sample_shape, strict=True))
@@ -43,13 +64,9 @@ class NetcdfWriter(Writer):
 
     def _add_coordinate(self, name: str, variable: Any) -> None:
         kind = variable.dtype.kind
-        dtype = (
-            str if kind in "OSUT" else {"M": "i8", "m": "i8", "b": "i1"}.get(kind, variable.dtype)
-        )
-        fill = np.iinfo(np.int64).min if kind in "Mm" else None
-        units = {"M": {"units": _EPOCH}, "m": {"units": "microseconds"}}.get(kind, {})
-        stored = self._file.createVariable(name, dtype, variable.dims, fill_value=fill)
-        stored.setncatts({k: x for k, x in variable.attrs.items() if k != "_FillValue"} | units)
+        dtype = str if kind in "OSUT" else "i1" if kind == "b" else variable.dtype
+        stored = self._file.createVariable(name, dtype, variable.dims)
+        stored.setncatts({k: x for k, x in variable.attrs.items() if k != "_FillValue"})
 
     def _add_layer(self, name: str) -> Any:
         layout = self._layout
@@ -67,6 +84,7 @@ class NetcdfWriter(Writer):
             layer.scale_factor = 1 / PACKED_ONE
         return layer
 
+    @_failures()
     def write(self, region: Region, layers: Layers) -> None:
         """Add a block's layers, and its part of the lazy coordinates."""
         axis = self._layout.table.frame.cluster_axis
@@ -84,18 +102,18 @@ class NetcdfWriter(Writer):
                 where = tuple(parts[dim] for dim in variable.dims)
                 self._file[name][where] = _storable(variable[where].values)
 
+    @_failures()
     def seal(self, attributes: Mapping[str, str]) -> None:
         """Add global attributes."""
         self._file.setncatts(attributes)
 
+    @_failures()
     def close(self) -> None:
         """Close the file."""
         self._file.close()
 
 
 def _storable(values: np.ndarray) -> np.ndarray:
-    if values.dtype.kind in "Mm":
-        return values.astype(f"{values.dtype.kind}8[us]").view(np.int64)
     return values.astype(object) if values.dtype.kind in "SUT" else values
 
 

@@ -3,21 +3,20 @@
 import contextlib
 import importlib
 import os
-import tempfile
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dfuzzy.extras import require_extra
-from dfuzzy.io.dataframes.cells import NOTES
 from dfuzzy.io.frames import check_free
 from dfuzzy.io.read.files import stored_format
-from dfuzzy.io.read.inputs import is_a
 from dfuzzy.io.storage import store
-from dfuzzy.io.storage.destination import Destination
 from dfuzzy.io.storage.paths import File, Options, ending, expand, format_of, shown
 from dfuzzy.io.storage.redaction import redacting
 from dfuzzy.io.table import Table
 from dfuzzy.io.write.layout import Layout, Writer
+
+if TYPE_CHECKING:
+    from dfuzzy.io.write.destination import Destination
 
 _EXTRAS = {
     "parquet": ("parquet", "pyarrow"),
@@ -53,45 +52,16 @@ def check_samples(table: Table, kind: str) -> None:
         as_raster(table)
 
 
-def destination_for(path: Any, X: Any, overwrite: bool, storage_options: Options) -> Destination:
-    """A destination that is none of the files that X reads."""
-    if is_a(X, "pandas", "DataFrame"):
-        sources, X = X.attrs.get(NOTES, {}).get("sources", []), None
-    elif is_a(X, "xarray", "DataArray", "Dataset"):
-        encodings = [X.encoding, *(x.encoding for x in getattr(X, "variables", {}).values())]
-        sources = [
-            *X.encoding.get("sources", []),
-            *(e["source"] for e in encodings if "source" in e),
-        ]
-    elif is_a(X, "dfuzzy.io.dataframes.parts", "FileTable") or is_a(
-        X, "dfuzzy.io.read.formats.npy", "NpyFile"
-    ):
-        sources, X = X.sources, None
-    else:
-        sources = []
-    name = os.path.basename(os.path.realpath(path))
-    for source in sources:
-        if os.path.basename(os.path.realpath(source)) == name:  # a glob may have thousands
-            Destination(path, overwrite, storage_options, source)
-    return Destination(path, overwrite, storage_options, sources[0] if X is None and sources else X)
-
-
 @contextlib.contextmanager
 def staged_writer(
-    destination: Destination, path: Any, layout: Layout, centers: Mapping[str, Any]
+    destination: "Destination", path: Any, layout: Layout, centers: Mapping[str, Any]
 ) -> Iterator[Writer]:
     """A writer whose file takes the destination's place if the `with` block succeeds."""
-    with contextlib.ExitStack() as stack:
-        if destination.is_local:
-            local = stack.enter_context(destination.staged())
-        else:  # GDAL and netCDF write only to files, and seek in them
-            local = os.path.join(stack.enter_context(tempfile.TemporaryDirectory()), "result")
-        with contextlib.closing(_writer(local, path, layout, centers)) as writer:
-            yield writer
-        if not destination.is_local:
-            with destination.staged() as url:
-                remote = File.at(url, destination.storage_options)
-                remote.fs.put_file(local, remote.path)
+    with (
+        destination.local_file() as local,
+        contextlib.closing(_writer(local, path, layout, centers)) as writer,
+    ):
+        yield writer
 
 
 def _writer(local: str, path: Any, layout: Layout, centers: Mapping[str, Any]) -> Writer:
@@ -108,9 +78,9 @@ def _writer(local: str, path: Any, layout: Layout, centers: Mapping[str, Any]) -
         from dfuzzy.io.write.netcdf import NetcdfWriter
 
         return NetcdfWriter(local, layout, centers)
-    from dfuzzy.io.write.geotiff import GeotiffWriter
+    from dfuzzy.io.write.checked_geotiff import CheckedGeotiffWriter
 
-    return GeotiffWriter(local, layout)
+    return CheckedGeotiffWriter(local, layout)
 
 
 @redacting()
@@ -131,11 +101,16 @@ def read_attributes(path: Any, storage_options: Options = None) -> dict[str, Any
 def open_layers(path: Any, storage_options: Options = None) -> Any:
     """The lazy Dataset of a path whose attributes show it to be a result."""
     kind = stored_format(path, storage_options)
-    if kind != "zarr":
-        return _module(kind).open_layers(File.at(path, storage_options))
-    import xarray as xr
+    file = File.at(path, storage_options)
+    if kind == "zarr":
+        import xarray as xr
 
-    return xr.open_zarr(os.fspath(path), storage_options=dict(storage_options or {}) or None)
+        layers = xr.open_zarr(os.fspath(path), storage_options=dict(storage_options or {}) or None)
+    else:
+        layers = _module(kind).open_layers(file)
+    for variable in layers.variables.values():  # so that a write knows them for its input
+        variable.encoding["source"] = file.url
+    return layers
 
 
 def _module(kind: str) -> Any:

@@ -14,6 +14,7 @@ from dfuzzy.io.dataframes.row_frames import RowFrame
 from dfuzzy.io.frames import LabelledFrame
 from dfuzzy.io.storage.paths import ending
 from dfuzzy.io.write.layout import Layers, Layout, Region, Writer, coordinates_of
+from dfuzzy.io.write.signatures import header_line
 
 _FORMULA = re.compile(r"\s*[-+=@]|[\t\r]")
 _PLAIN_NUMBER = re.compile(r"[-+]?[0-9]+(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?")
@@ -76,10 +77,11 @@ class TextWriter(Writer):
         for name, dtype in rows.dtypes.items():
             if not is_number_type(dtype) and dtype.kind != "M":
                 rows[name] = as_text(rows[name]).map(_inert, na_action="ignore")
-        header = [_inert(name) for name in rows.columns] if self._is_first else False
+        if self._is_first:
+            self._stream.write(header_line(list(map(_inert, rows.columns)), self._separator))
         # With both characters in the line end, either one inside a cell gets it quoted.
         rows.to_csv(
-            self._stream, sep=self._separator, header=header, index=False, lineterminator="\r\n"
+            self._stream, sep=self._separator, header=False, index=False, lineterminator="\r\n"
         )
         self._is_first = False
 

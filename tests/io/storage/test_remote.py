@@ -14,8 +14,8 @@ from click.testing import CliRunner
 
 import dfuzzy
 from dfuzzy.cli.main import commands
-from dfuzzy.io.storage.destination import Destination
 from dfuzzy.io.storage.redaction import redacted
+from dfuzzy.io.write.destination import Destination
 from tests.stores import assert_same_fit, new_model, write_scene
 
 SECRET = "hunter2"
@@ -101,8 +101,7 @@ def test_redaction_leaves_other_text_alone():
 
 
 def test_an_object_store_never_shows_half_a_file():
-    with pytest.raises(ZeroDivisionError), Destination("memory://a/b.csv").staged() as url:  # noqa: PT012, SIM117
-        with fsspec.open(url, "w") as file:
-            file.write("half")
-            file.write(1 / 0)
+    with pytest.raises(ZeroDivisionError), Destination("memory://a/b.csv").opened() as file:  # noqa: PT012
+        file.write(b"half")
+        file.write(1 / 0)
     assert not fsspec.filesystem("memory").find("/a")

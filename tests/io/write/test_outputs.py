@@ -189,12 +189,13 @@ def test_nothing_that_exists_is_harmed(model, scene, scene_model, tmp_path):
             write_file(model, X, source, overwrite=True)
     with pytest.raises(ValueError, match="overlaps the input"):
         write_file(scene_model, scene, scene, overwrite=True)
-    (old := tmp_path / "old.parquet").write_text("earlier")
+    write_file(model, TABLE[:9], old := tmp_path / "old.parquet")
+    earlier = old.read_bytes()
     with pytest.raises(FileExistsError):
         write_file(model, TABLE, old)
     with pytest.raises(ValueError, match="infinity"):
         write_file(model, TABLE.replace(ROWS[-1, 0], np.inf), old, overwrite=True)
-    assert old.read_text() == "earlier"
+    assert old.read_bytes() == earlier
     assert sorted(entry.name for entry in tmp_path.iterdir()) == ["in.csv", "old.parquet"]
 
 
