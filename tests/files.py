@@ -16,6 +16,8 @@ ROWS = (plain.mixture(600, 3, 3, 0.2)[0] * 10 + 50).round(2)
 TABLE = pd.DataFrame(ROWS, columns=list("abc")).assign(name=[f"é {k}" for k in range(600)])
 BANDS = (ROWS.T.reshape(3, 20, 30) * 100).round().astype("u2")
 TRANSFORM = Affine(30.007639915074346, 0, 360281.782, 0, -30.042659077809464, 6406678.3831)
+# A GeoTIFF cannot hold it, so GDAL writes it to a sidecar.
+POLE = "+proj=ob_tran +o_proj=longlat +o_lon_p=0 +o_lat_p=39.25 +lon_0=18 +datum=WGS84"
 
 
 def fit(X, sample_weight=None, **parameters):
