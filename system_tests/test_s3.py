@@ -1,5 +1,7 @@
+import contextlib
 import os
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 
 import fsspec
 import pytest
@@ -7,8 +9,8 @@ import xarray as xr
 from distributed import Client, LocalCluster
 
 import dfuzzy
-from dfuzzy.io.write.destination import Destination
 from tests.conftest import LOOPBACK
+from tests.files import POLE, ROWS, fit, write_geotiff
 from tests.stores import assert_same_fit, eventually, new_model, write_scene
 
 SECRET = "dummy-secret"
@@ -78,7 +80,7 @@ def test_interrupted_writes_on_s3(s3, bucket, store, expected, monkeypatch):
     assert opened(url).sizes["y"] == 10
 
     with monkeypatch.context() as patch:  # killed while the new result is copied over the old
-        patch.setattr(type(s3), "_cp_file", lambda *paths, **options: 1 / 0)
+        patch.setattr(type(s3), "_copy_basic", lambda *paths, **options: 1 / 0)
         with pytest.raises(ZeroDivisionError):
             write(scene[:, :20], overwrite=True)
     with pytest.raises(FileNotFoundError):
@@ -91,11 +93,42 @@ def test_interrupted_writes_on_s3(s3, bucket, store, expected, monkeypatch):
     assert s3.ls(bucket) == [url.removeprefix("s3://")]
 
 
-def test_a_file_is_written_whole(s3, bucket):
-    for text in ("first", "second"):
-        with Destination(f"{bucket}/a.csv", True, OPTIONS).staged() as url:
-            s3.write_text(url, text)
-        assert [s3.read_text(file) for file in s3.find(bucket)] == [text]
+@pytest.mark.parametrize("ending", ["zarr", "parquet", "nc", "tif", "csv"])
+def test_only_a_result_is_replaced(ending, s3, bucket, tmp_path):
+    scene, url = write_geotiff(tmp_path / "in.tif", crs=POLE), f"{bucket}/r[1].{ending}"
+    model, options = fit(scene), {"overwrite": True, "storage_options": OPTIONS}
+    model.to_file(scene, f"{bucket}/r1.{ending}", **options)
+    s3.pipe_file(f"{bucket}/mine.{ending}", b"years of work")
+    others = {file: s3.cat_file(file) for file in s3.find(bucket)}
+    with pytest.raises(FileExistsError, match="other than a result"):
+        model.to_file(scene, f"{bucket}/mine.{ending}", **options)
+    for X in (dfuzzy.open_data(scene) * float("nan"), scene):
+        model.to_file(X, url, **options)
+    assert {file: s3.cat_file(file) for file in s3.find(bucket) if "[" not in file} == others
+    assert s3.exists(f"{url}.aux.xml") == (ending == "tif")
+    assert not [file for file in s3.find(bucket) if "/." in file]
+    if ending == "csv":
+        assert s3.cat_file(url) == s3.cat_file(f"{bucket}/r1.csv")
+    else:
+        assert (dfuzzy.open_result(url, OPTIONS).label.values == model.labels_.values).all()
+
+
+@pytest.mark.parametrize("overwrite", [False, True])
+def test_of_racing_writers_one_wins_whole(overwrite, s3, bucket):
+    model, url = fit(ROWS), f"{bucket}/r.zarr"
+
+    def write(n_rows):
+        with contextlib.suppress(FileExistsError):
+            model.to_zarr(ROWS[:n_rows], url, overwrite=overwrite, storage_options=OPTIONS)
+            return n_rows
+
+    with ThreadPoolExecutor(3) as pool:
+        winners = list(filter(None, pool.map(write, [100, 200, 300])))
+    assert len(winners) == (3 if overwrite else 1)
+    result = opened(url)
+    assert result.label.size in winners
+    assert (result.membership == model.predict_proba(ROWS[: result.label.size]).astype("f4")).all()
+    assert s3.ls(bucket) == [url.removeprefix("s3://")]
 
 
 def test_a_missing_bucket_is_named(s3, expected):

@@ -1,5 +1,6 @@
 """Publishing on this machine's file systems, by renaming. A swap that is cut off is undone."""
 
+import contextlib
 import os
 import shutil
 
@@ -55,5 +56,7 @@ class LocalStage(Stage):
     def _names(self, folder: str) -> list[str]:
         return os.listdir(f"{folder}/")
 
-    def _remove_folder(self, folder: str) -> None:
-        shutil.rmtree(folder, ignore_errors=True)
+    def _remove_contents(self) -> None:
+        with contextlib.suppress(OSError):  # HDF5 never closes a file that failed, nor frees it
+            os.truncate(self.new, 0)
+        shutil.rmtree(self.path, ignore_errors=True)

@@ -62,9 +62,9 @@ class RemoteStage(Stage):
         self.fs.invalidate_cache()
         return list(self.fs.find(folder))
 
-    def _remove_folder(self, folder: str) -> None:
-        self._unlink(folder + _WHOLE)
-        self._each(self._unlink, self._files(folder))
+    def _remove_contents(self) -> None:
+        self._unlink(self.path + _WHOLE)
+        self._each(self._unlink, self._files(self.path))
 
     def _each(self, action: Callable[[str], None], items: Iterable[str]) -> None:
         """fsspec's own `rm` and `copy` would take every path for a glob."""

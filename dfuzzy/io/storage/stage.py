@@ -162,12 +162,12 @@ class Stage(ABC):
         """What a folder holds now."""
 
     @abstractmethod
-    def _remove_folder(self, folder: str) -> None:
-        """Remove a folder and all that is in it."""
+    def _remove_contents(self) -> None:
+        """Remove the stage and all that is in it."""
 
     def _remove(self) -> None:
         self._unlink(self.path + _INTACT)
-        self._remove_folder(self.path)
+        self._remove_contents()
 
     def _beat(self) -> None:
         with contextlib.suppress(Exception):  # the write itself reports a failing store

@@ -6,6 +6,7 @@ from typing import Any
 
 import netCDF4
 import numpy as np
+from xarray.coders import CFTimedeltaCoder
 
 from dfuzzy.io import grid
 from dfuzzy.io.frames import CLUSTER
@@ -26,12 +27,13 @@ from dfuzzy.io.write.layout import (
 
 @contextlib.contextmanager
 def _failures() -> Iterator[None]:
+    """To netCDF, a full disk is an "HDF error", or "Permission denied" while it makes the file."""
     try:
         yield
-    except RuntimeError as error:
-        if not str(error).startswith("NetCDF: HDF error"):  # all that it says of a full disk
+    except (RuntimeError, PermissionError) as error:
+        if not any(text in str(error) for text in ("NetCDF: HDF error", "Permission denied")):
             raise
-        raise UnwrittenError(str(error)) from error
+        raise UnwrittenError(f"netCDF says: {getattr(error, 'strerror', error)}") from error
 
 
 class NetcdfWriter(Writer):
@@ -125,4 +127,7 @@ def read_attributes(file: File) -> dict[str, Any]:
 
 def open_layers(file: File) -> Any:
     """A result, lazily."""
-    return open_netcdf([file], default_fills=False, chunks={})  # labels stay integers
+    data = open_netcdf([file], default_fills=False, chunks={})  # labels stay integers
+    durations = CFTimedeltaCoder(decode_via_units=False)  # the reader leaves them as numbers
+    data.coords.update({name: durations.decode(x.variable) for name, x in data.coords.items()})
+    return data

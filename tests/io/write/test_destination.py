@@ -41,10 +41,9 @@ def test_a_result_or_an_empty_file_is_replaced(ending, model, tmp_path):
     options = [{"memberships": None}, {"memberships": None, "uncertainty": True}, {}, {}]
     for rows, chosen in zip((9, 8, 7, 6), options, strict=True):
         model.to_file(ROWS[:rows], path, overwrite=True, **chosen)
-    labels = pd.read_csv(path, sep=None, engine="python") if "sv" in ending else None
-    assert_array_equal(
-        (dfuzzy.open_result(path) if labels is None else labels).label, model.labels_[:6]
-    )
+    result = pd.read_csv(path, sep="[,\t]", engine="python") if "sv" in ending else None
+    result = dfuzzy.open_result(path) if result is None else result
+    assert_array_equal(result.label, model.labels_[:6])
     assert list(tmp_path.iterdir()) == [path]
 
 
@@ -143,7 +142,7 @@ def test_a_windows_folder_has_no_part_in_an_ending(monkeypatch):
 
 
 @pytest.mark.parametrize("option", ["", "--save-model", "--report"])
-@pytest.mark.parametrize("folder", ["in.csv", "in.csv/deeper", "x" * 300, "locked"])
+@pytest.mark.parametrize("folder", ["file", "file/deeper", "x" * 300, "locked"])
 def test_an_unwritable_output_is_refused_before_the_fit(folder, option, tmp_path, monkeypatch):
     def locked(self, path, *rest):  # permissions do not bind root
         if "locked" in path:
@@ -155,8 +154,9 @@ def test_an_unwritable_output_is_refused_before_the_fit(folder, option, tmp_path
     monkeypatch.setattr(dfuzzy.FuzzyCMeans, "fit", lambda *arguments, **options: 1 / 0)
     monkeypatch.chdir(tmp_path)
     TABLE.to_csv("in.csv", index=False)
+    Path("file").touch()
     bad = f"{folder}/r.html" if option == "--report" else f"{folder}/r.zarr"
     outputs = ["new/r.zarr", option, bad] if option else [bad]
     ended = CliRunner().invoke(commands, ["fit", "in.csv", *outputs, "--clusters", "2"])
     assert f"cannot write to {bad} (" in ended.stderr
-    assert os.listdir() == ["in.csv"]
+    assert sorted(os.listdir()) == ["file", "in.csv"]
