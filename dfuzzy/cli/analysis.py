@@ -49,6 +49,7 @@ def fuzzifiers(text: str) -> list[float | str]:
     "--m", type=fuzzifiers, metavar="A,B", help="Fuzzifiers to try. Default: one that suits all."
 )
 @options.reading
+@options.of_text
 @fitting_options
 @options.solving
 @options.of_models
@@ -92,8 +93,9 @@ def select(
             raise ValueError("two outputs have the same path; give each its own")
         if plot:
             require_extra("plot", "matplotlib", "jinja2")
-        roles = Roles.take(parameters)
-        model, X = options.make_model(algorithm, parameters), dfuzzy.open_data(data, for_data)
+        roles, text = Roles.take(parameters), options.take_text(parameters)
+        model = options.make_model(algorithm, parameters)
+        X = dfuzzy.open_data(data, for_data, **text)
         with options.cluster(run_on):
             roles.leave_out(model, X)
             found = dfuzzy.select(model, X, clusters, m, **roles.keywords(model))

@@ -39,6 +39,7 @@ _report = click.option("--report", metavar="FILE", help="Also write a report, as
     "--m", type=options.number_or_word, metavar="M", help="The fuzzifier, above 1. Default: auto."
 )
 @options.reading
+@options.of_text
 @fitting_options
 @options.solving
 @options.of_models
@@ -74,6 +75,7 @@ def fit(
         from dfuzzy.estimator.results import check_output, write_file
         from dfuzzy.io.write.destination import Destination
 
+        text = options.take_text(parameters)
         roles, chooses = Roles.take(parameters), parameters["n_clusters"] == "auto"
         model = options.make_model(algorithm, parameters | ({"n_clusters": 2} if chooses else {}))
         if parameters["n_clusters"] is None and hasattr(model, "n_clusters"):
@@ -83,7 +85,7 @@ def fit(
         model._check_parameters()
         paths = data, result, save_model, report
         for_data, for_result, for_model, for_report = storage_options(storage, *paths)
-        X, rows = dfuzzy.open_data(data, for_data), roles.keywords(model)
+        X, rows = dfuzzy.open_data(data, for_data, **text), roles.keywords(model)
         writing = _writing(memberships, overwrite, for_result) | rows
         _check_apart(*paths[1:])
         if save_model:
@@ -110,6 +112,7 @@ def fit(
 @click.argument("model_path", metavar="MODEL")
 @click.argument("data")
 @click.argument("result")
+@options.of_text
 @aligned_options
 @options.writing
 @_report
@@ -138,7 +141,7 @@ def predict(
         for_model, for_data, for_result, for_report = storage_options(storage, *paths)
         model, X = (
             dfuzzy.load(model_path, storage_options=for_model),
-            dfuzzy.open_data(data, for_data),
+            dfuzzy.open_data(data, for_data, **options.take_text(given)),
         )
         roles = Roles.take(given)
         roles.check_like_fit(model)

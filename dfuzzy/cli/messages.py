@@ -26,6 +26,12 @@ _AS_OPTIONS = {
     "with features": "with --features",
     'm="auto"': "--m auto",
     "use m=": "use --m ",
+    "header=True": "--header",
+    "header=False": "--no-header",
+    'decimal="': '--decimal "',
+    'thousands="': '--thousands "',
+    'encoding="': '--encoding "',
+    "na_values": "--na-values",
     "storage_options": "--storage-option",
 }
 _PATTERN = re.compile(rf"(?<![\w'/])({'|'.join(map(re.escape, _AS_OPTIONS))})")

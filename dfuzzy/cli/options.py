@@ -62,6 +62,28 @@ reading = group(
     click.option("--nodata", type=float, help="A value that marks a gap."),
 )
 
+
+def _mark(text: str) -> str:
+    return "\t" if text in (r"\t", "tab") else text
+
+
+_TEXT_OPTIONS = ("header", "separator", "decimal", "thousands", "na_values", "encoding")
+of_text = group(
+    click.option("--header/--no-header", default=None, help="CSV: whether names head the rows."),
+    click.option("--separator", type=_mark, metavar="X", help="CSV: what parts the cells, or tab."),
+    click.option("--decimal", metavar="X", help="CSV: the decimal mark."),
+    click.option("--thousands", metavar="X", help="CSV: the thousands separator."),
+    click.option("--na-values", type=names, metavar="A,B", help="CSV: more cells that are gaps."),
+    click.option("--encoding", metavar="NAME", help="CSV: such as cp1252. Default: UTF-8."),
+)
+
+
+def take_text(given: dict[str, Any]) -> dict[str, Any]:
+    """Remove the options `of_text` from a command's, as keywords for `open_data`."""
+    taken = {name: given.pop(name) for name in _TEXT_OPTIONS}
+    return {name: value for name, value in taken.items() if value is not None}
+
+
 solving = group(
     click.option(
         "--algorithm", type=click.Choice(list(dfuzzy.ALGORITHMS)), default="fcm", show_default=True

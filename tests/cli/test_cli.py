@@ -61,6 +61,21 @@ def test_a_table_from_file_to_file(folder):
     assert_array_equal(pd.read_parquet("o.parquet").label, result.label)
 
 
+def test_every_command_takes_the_options_of_text(folder):
+    table = TABLE.set_axis([2020, 2021, 2022, "name"], axis=1).astype({2021: object})
+    table.loc[5, 2021] = "n.d."
+    table.drop(columns=2021).to_csv("a.csv", sep="\t", decimal=",", encoding="utf-16", index=False)
+    table.iloc[:, [1, 0, 2]].to_csv("b.csv", index=False)
+    assert '--encoding "cp1252"' in run("fit", "a.csv", "o.zarr", "--clusters", 2).stderr
+    said = "--encoding", "utf-16", "--separator", "tab", "--decimal", ","
+    assert "--header or --no-header" in run("select", "a.csv", *said).stderr
+    fitted = run("fit", "a.csv", "o.zarr", "--clusters", 2, "--header", "--json", *said)
+    assert json.loads(fitted.stdout)["features"] == ["2020", "2022"]
+    assert "600 clustered" in run("predict", "o.zarr", "a.csv", "p.csv", "--header", *said).stdout
+    said = "--header", "--na-values", "n.d.,-"
+    assert "599 clustered, 1 skipped" in run("fit", "b.csv", "q.csv", "--clusters", 2, *said).stdout
+
+
 @pytest.mark.parametrize(
     ("data", "excluded", "features"),
     [

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-GAPS = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "-nan", "NULL", "null", "None")
+GAPS = ("", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "-nan", "NULL", "null", "None")
 # Looser than what is read, so that a column of "1,200" or "$5" is refused and not taken for text.
 _SPACES = " \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}"
 NUMBER = (
@@ -19,15 +20,44 @@ NUMBER = (
 )
 # In `DataFrame.attrs`, what a reader knows: `sources`, the columns that are `text` whatever they
 # look like, `strays`, the value and place of each column's first cell that is no number, and
-# `has_own_index`, if the file stores an index of integers other than the rows' numbers.
+# `has_own_index`, if the file stores an index of integers other than the rows' numbers. `renamed`
+# gives the name in the file of each column that was numbered because that name is repeated.
 NOTES = "dfuzzy"
 CODE = r"0[0-9]+|[0-9]{20,}"  # padded, as postcodes are, or too long for any measurement
-GROUPED = r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}"  # a decimal mark, or a thousands separator
 # What stands in for a number: "-", "<LOD", "n.d.", "#DIV/0!".
 _STAND_IN = (
     "[-\N{EN DASH}\N{EM DASH}.?*/_]+|[<>≤≥].{1,9}|#[a-z/0]+[!?]|[-+]?inf"
     r"|n[./]?[ad]\.?|bdl|b?lo[dq]|missing"
 )
+
+
+@dataclass(frozen=True)
+class Notation:
+    """How numbers and gaps are written."""
+
+    decimal: str = "."
+    thousands: str | None = None
+    gaps: tuple[str, ...] = GAPS
+
+    def filled(self, column: pd.Series) -> pd.Series:
+        """A column as trimmed text, with NA for each way to write a gap."""
+        text = column.astype("string").str.strip()
+        return text.mask(text.isin(self.gaps))
+
+    def plain(self, text: pd.Series) -> pd.Series:
+        """Numbers with a decimal point and no thousands separator. A stray point spoils one."""
+        if self.thousands:
+            # pandas drops the mark wherever it stands, and would read 1.2.2020 as a number.
+            mark = f"[{_SPACES}]" if self.thousands == " " else re.escape(self.thousands)
+            groups = f"[-+]?[0-9]{{1,3}}(?:{mark}[0-9]{{3}})+(?:{re.escape(self.decimal)}[0-9]*)?"
+            is_grouped = text.str.fullmatch(groups).fillna(False)
+            text = text.mask(is_grouped, text.str.replace(mark, "", regex=True))
+        if self.decimal == ".":
+            return text
+        return text.str.replace(".", "?", regex=False).str.replace(self.decimal, ".", regex=False)
+
+
+_USUAL = Notation()
 
 
 @dataclass(frozen=True)
@@ -81,17 +111,16 @@ def as_text(column: pd.Series | pd.Index) -> pd.Series | pd.Index:
     return column.astype("string")
 
 
-def filled_text(column: pd.Series) -> pd.Series:
-    """A column as trimmed text, with NA for each way to write a gap."""
-    text = column.astype("string").str.strip()
-    return text.mask(text.isin(GAPS))
+def count_numbers(cells: Iterable[str]) -> int:
+    """How many cells are meant as numbers, in whatever notation."""
+    return sum(map(bool, map(re.compile(NUMBER).fullmatch, cells)))
 
 
-def tally(column: pd.Series) -> Tally:
+def tally(column: pd.Series, notation: Notation = _USUAL) -> Tally:
     """Count the numbers and the words in a column of text."""
     if _is_binary(column):
         return Tally()
-    text = filled_text(column).dropna()
+    text = notation.filled(column).dropna()
     is_number = text.str.fullmatch(NUMBER)
     numbers, others = text[is_number], text[~is_number]
     words = others[~others.str.fullmatch(_STAND_IN, case=False)]
@@ -101,12 +130,10 @@ def tally(column: pd.Series) -> Tally:
     return Tally(len(numbers), len(words), frozenset(words.unique()[:2]), len(codes), *shortest)
 
 
-def parse_numbers(column: pd.Series, decimal: str = ".") -> tuple[pd.Series, int | None]:
+def parse_numbers(column: pd.Series, notation: Notation = _USUAL) -> tuple[pd.Series, int | None]:
     """A column of text as numbers, and the position of the first cell that is none."""
-    text = filled_text(column)
-    if decimal == ",":
-        text = text.str.replace(".", "?", regex=False).str.replace(",", ".", regex=False)
-    numbers = pd.to_numeric(text, errors="coerce")
+    text = notation.filled(column)
+    numbers = pd.to_numeric(notation.plain(text), errors="coerce")
     stray = np.flatnonzero(numbers.isna().to_numpy() & text.notna().to_numpy())
     return numbers, int(stray[0]) if len(stray) else None
 
@@ -114,9 +141,9 @@ def parse_numbers(column: pd.Series, decimal: str = ".") -> tuple[pd.Series, int
 def stray_error(value: Any, column: Any, place: str) -> ValueError:
     """The error for a cell that should hold a number."""
     text = str(value)
-    fault = "is not a plain number; correct the cell, empty it if the value is missing"
-    if re.fullmatch(GROUPED, text):
-        fault = "may have a thousands separator; save the numbers without one, or with 4 decimals"
+    fault = "is not a plain number; correct the cell, list it in na_values if it marks a gap"
+    if re.fullmatch(f"[-+]?[0-9]+(?:[,.'{_SPACES}][0-9]+)+", text):
+        fault = 'may have a thousands separator; give the marks, as in thousands="." or decimal="."'
     elif re.fullmatch(CODE, text):
         fault = "looks like a code, in a column of numbers; correct the cell"
     return ValueError(

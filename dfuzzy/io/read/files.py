@@ -18,11 +18,14 @@ from dfuzzy.io.storage.redaction import redacting
 
 
 @redacting()
-def open_data(path: Any, storage_options: Options = None) -> Any:
+def open_data(path: Any, storage_options: Options = None, **text: Any) -> Any:
     """Open a file, store, glob or URL as something that every model takes for X.
 
     Small tables, small `.npy` files and pictures are read at once; the rest wait for a pass.
+    CSV and TSV take `header`, `separator`, `decimal`, `thousands`, `na_values` and `encoding`.
     """
+    if text and format_of(path) != "text":
+        raise ValueError(f"{next(iter(text))} applies only to CSV and TSV; leave it out")
     if not isinstance(path, str | os.PathLike):
         return _from_zarr(path, "the group")
     kind = stored_format(path, storage_options)
@@ -34,8 +37,9 @@ def open_data(path: Any, storage_options: Options = None) -> Any:
     files = expand(path, storage_options)
     if kind == "text":
         from dfuzzy.io.read.formats.delimited import open_delimited
+        from dfuzzy.io.read.formats.dialect import TextOptions
 
-        return open_delimited(files)
+        return open_delimited(files, TextOptions(**text))
     if kind == "parquet":
         require_extra("parquet", "pyarrow")
         from dfuzzy.io.read.formats.parquet import open_parquet

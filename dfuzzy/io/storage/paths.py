@@ -3,6 +3,7 @@
 import atexit
 import functools
 import glob
+import io
 import os
 import re
 import shutil
@@ -117,21 +118,27 @@ class File:
         urls = paths if self.is_local else [shown(self.fs.unstrip_protocol(p)) for p in paths]
         return [File(self.fs, path, url) for path, url in zip(paths, urls, strict=True)]
 
-    def local(self) -> "File":
-        """It as a plain file of this machine: a temporary copy, if it is remote or gzipped."""
-        if self.is_local and not self.is_gzipped:
+    def local(self, encoding: str | None = None) -> "File":
+        """It as a plain file of this machine: a temporary copy, if it is remote or gzipped.
+
+        Text in an `encoding` is copied as UTF-8.
+        """
+        if self.is_local and not self.is_gzipped and not encoding:
             return self
-        return _temporary_copy(self, self.fs.ukey(self.path))
+        return _temporary_copy(self, self.fs.ukey(self.path), encoding)
 
 
 @functools.cache
-def _temporary_copy(file: File, version: str) -> File:
+def _temporary_copy(file: File, version: str, encoding: str | None) -> File:
     """It lasts as long as the process, because lazy results may read it at any time."""
     folder = tempfile.mkdtemp(prefix="dfuzzy-")
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     path = os.path.join(folder, "input.copy")
     with file.open() as source, open(path, "wb") as copy:
-        shutil.copyfileobj(source, copy)
+        if encoding:
+            copy.writelines(map(str.encode, io.TextIOWrapper(source, encoding, newline="")))
+        else:
+            shutil.copyfileobj(source, copy)
     return File(LocalFileSystem(), path, file.name)
 
 

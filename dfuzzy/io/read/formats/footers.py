@@ -1,50 +1,44 @@
 """Lines below a text table that would pass for rows."""
 
-import math
 import re
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
-from dfuzzy.io.read.formats.columns import Column
 from dfuzzy.io.read.formats.pieces import Piece
 
-_TOTAL = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt|totale|totaal):?", re.IGNORECASE)
-_MEAN = re.compile(r"(mean|average|avg|mittelwert|moyenne):?", re.IGNORECASE)
-FOOTER_ROWS = 6
+_SUMMARY = re.compile(
+    r"((grand |sub)?totals?|sum|summe|gesamt|totale|totaal|mean|average|avg|mittelwert|moyenne"
+    r"|median|min|minimum|maximum|count|variance|std|std?\.? ?dev\.?|standard deviation)"
+    r" ?(\(.*\))?:?",
+    re.IGNORECASE,
+)
+_FOOTER_ROWS = 10
 
 
-def refuse_summaries(
-    tail: Sequence[tuple[pd.Series, Piece, int]], columns: Sequence[Column], n_rows: int
-) -> None:
-    """Refuse a row among the last that holds the sums or the means of the rows above it."""
-    sums = np.array([column.total for column in columns])
-    counts = np.array([column.tally.numbers for column in columns])
-    for row, piece, position in reversed(tail):
-        values = np.array([math.nan if isinstance(x, str) or pd.isna(x) else x for x in row], float)
-        filled = np.isfinite(values)
-        sums, counts, n_rows = sums - np.where(filled, values, 0), counts - filled, n_rows - 1
-        labels = [x.strip() for x in row if isinstance(x, str)]
-        is_total = any(map(_TOTAL.fullmatch, labels)) and np.isclose(values, sums, 0.02).any()
-        means = sums / np.maximum(counts, 1)
-        is_mean = any(map(_MEAN.fullmatch, labels)) and np.isclose(values, means, 0.02).any()
-        # With no label to go by, more must agree than would by chance.
-        agreed = int((np.isclose(values, sums, 1e-4, 0) & (values != 0)).sum())
-        is_sums = 2 * agreed > filled.sum() and n_rows >= (4 if agreed > 1 else 20)
-        if is_total or is_mean or is_sums:
+def refuse_footer(tail: Sequence[tuple[Piece, pd.DataFrame]], totals: Sequence[float]) -> None:
+    """Refuse a summary or a note among the last rows, given with the sums of all rows."""
+    places = [(piece, k) for piece, rows in tail for k in rows.index - 1]
+    text = (rows.select_dtypes("string").to_numpy(object) for _, rows in tail)
+    labels = [{x.strip() for x in row if isinstance(x, str)} for part in text for row in part]
+    counts = Counter(label for row in labels for label in row)  # a category recurs
+    for (piece, k), row in list(zip(places, labels, strict=True))[-_FOOTER_ROWS:]:
+        if found := [x for x in row if counts[x] == 1 and _SUMMARY.fullmatch(x)]:
             raise ValueError(
-                f"{piece.place(position)} holds the columns' {'means' if is_mean else 'totals'}, "
-                "and would be clustered as a row; remove it"
+                f"{piece.place(k)} is labelled {found[0]!r}, and would be clustered as a row; "
+                "remove it, or give it another label if it is one"
             )
-
-
-def refuse_note(last: pd.Series, piece: Piece, position: int) -> None:
-    """Refuse a last line that has no separator."""
+    (piece, k), last = places[-1], tail[-1][1].iloc[-1]
+    values = np.array([np.nan if pd.isna(x) or isinstance(x, str) else x for x in last], float)
+    agreed = (np.isclose(2 * values, totals, 5e-5, 0) & (values != 0)).sum()
+    if 2 * agreed > np.isfinite(values).sum() and len(places) > (4 if agreed > 1 else 20):
+        raise ValueError(f"{piece.place(k)} holds the columns' totals, and is no row; remove it")
     if len(last) > 1 and last.iloc[1:].isna().all():
         line = piece.load().rstrip(b"\r\n")[-1000:].splitlines()[-1]
         if piece.dialect.separator.encode() not in line:
             raise ValueError(
-                f"{piece.place(position)} has only one cell; remove it if it is a note, or copy "
-                "the file again if it was cut short"
+                f"{piece.place(k)} has only one cell; remove it if it is a note, or copy the file "
+                "again if it was cut short"
             )

@@ -8,8 +8,8 @@ from typing import Any
 
 import pandas as pd
 
-from dfuzzy.io.dataframes.cells import GAPS
-from dfuzzy.io.read.formats.dialect import LONGEST_ROW, Dialect, Record, records
+from dfuzzy.io.read.formats.dialect import LONGEST_ROW, Dialect, records
+from dfuzzy.io.read.formats.headers import Record
 from dfuzzy.io.storage.paths import File
 
 PIECE_BYTES = 16 * 2**20
@@ -39,7 +39,7 @@ class Piece:
 
         With `only`, other columns are skipped, and the rows' lengths are not checked.
         """
-        dialect = self.dialect
+        dialect, gaps = self.dialect, self.dialect.notation.gaps
         fields = range(len(dialect.header) + 1)  # one spare, for a separator at a line's end
         # An empty row first, or pandas would take the extra cells of a long row for an index.
         lead = b'""' + f'{dialect.separator}""'.encode() * fields[-1] + b"\n"
@@ -47,13 +47,13 @@ class Piece:
             rows = pd.read_csv(
                 io.BytesIO(lead + _without_empty_rows(data, dialect.separator)),
                 sep=dialect.separator,
-                decimal=dialect.decimal,
+                decimal=dialect.notation.decimal,
                 header=None,
                 names=fields,
                 usecols=only,
                 skipinitialspace=True,
                 keep_default_na=False,
-                na_values={k: [""] if k in text else GAPS for k in fields} if text else GAPS,
+                na_values={k: [""] if k in text else gaps for k in fields} if text else gaps,
                 dtype=dict.fromkeys(text, "string"),
                 dtype_backend="numpy_nullable",
                 low_memory=False,
