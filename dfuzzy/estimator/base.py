@@ -20,6 +20,7 @@ from sklearn.utils.metaestimators import available_if
 from dfuzzy.estimator import checks
 from dfuzzy.estimator.fitting import fit_together
 from dfuzzy.estimator.ordering import matching_order
+from dfuzzy.estimator.predictions import predicted
 from dfuzzy.estimator.results import write_file, write_result
 from dfuzzy.estimator.saving import save_model
 from dfuzzy.fitting.layers import Predictor
@@ -281,7 +282,7 @@ class Model(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, Bas
         self._check_fitted()
         result_bytes = 8 * (1 if name == "label" else self._n_features_out)
         table = self._read_fitted(X, aligned, result_bytes=result_bytes, needs_lengths=False)
-        return table.frame.wrap(self._predictor(table, [name]).layers(table)[name], name)
+        return predicted(self._predictor(table, [name]), table, name)
 
     def _reorder(self, order: np.ndarray) -> None:
         for name in self._per_cluster:
@@ -321,4 +322,10 @@ def _renumbered(labels: Any, numbers: np.ndarray) -> Any:
         return labels.copy(data=_renumbered(labels.data, numbers))
     if hasattr(labels, "map_blocks"):
         return labels.map_blocks(numbers.take, dtype=np.int32)
+    if not hasattr(labels, "astype"):  # Polars or Arrow
+        import narwhals.stable.v2 as nw
+
+        column = nw.from_native(labels, series_only=True)
+        renumbered = numbers[column.to_numpy()]
+        return nw.new_series("label", renumbered, backend=column.implementation).to_native()
     return labels.replace(dict(enumerate(numbers[:-1]))).astype(np.int32)

@@ -12,6 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from dfuzzy.estimator import checks
 from dfuzzy.estimator.ordering import standard_order
+from dfuzzy.estimator.predictions import predicted
 from dfuzzy.estimator.saving import stored_parameters
 from dfuzzy.fitting.checkpoint import Checkpoint
 from dfuzzy.fitting.opening import Survey, open_table, sample_size
@@ -168,5 +169,4 @@ def _set_labels(model: "Model", problem: Problem, table: Table, labels: Any) -> 
     elif table.is_lazy:
         columns = {"context": table.columns[problem.context]} if problem.context else {}
         table = replace(table, columns=columns)
-        labels = model._predictor(table, ["label"]).layers(table)["label"]
-        model.labels_ = table.frame.wrap(labels, "label")
+        model.labels_ = predicted(model._predictor(table, ["label"]), table, "label")

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from dfuzzy.estimator import checks
+from dfuzzy.estimator.riders import WriteRiders, with_riders
 from dfuzzy.estimator.saving import (
     MODEL_ATTRIBUTE,
     center_variables,
@@ -123,12 +124,14 @@ def write_result(
 
     with destination.staged() as url:
         group = ResultGroup(url, destination.storage_options)
-        group.add_variables(center_variables(model), coordinates_of(table).coords)
+        later = chunk_shape[0] if table.frame.seams else 0
+        riders = group.add_variables(center_variables(model), coordinates_of(table).coords, later)
         precision = memberships or "float32"
         writer = group.add_layers(names, precision, table.frame, shape, chunk_shape, n_clusters)
         jobs = _describing_jobs(table, predictor)
-        writing = [WriteLayers(predictor, writer), *jobs]
-        _, *sums = single_pass(table, predictor.preparation, writing, math.prod(chunk_shape))
+        writing = [WriteLayers(predictor, writer), WriteRiders(writer), *jobs]
+        table = with_riders(table, riders)
+        _, _, *sums = single_pass(table, predictor.preparation, writing, math.prod(chunk_shape))
         attributes = _attributes(model, table, predictor, jobs, sums)
         group.seal(attributes)
     return dict(from_plain(attributes[SUMMARY_ATTRIBUTE]))

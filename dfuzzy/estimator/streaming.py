@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from dfuzzy.estimator.riders import riders_of, with_riders
 from dfuzzy.fitting.layers import Predictor
 from dfuzzy.io import grid
 from dfuzzy.io.table import Place, Table
@@ -32,7 +33,7 @@ def stream_layers(
     layout: Layout, predictor: Predictor, jobs: Sequence[Job], writer: Writer
 ) -> list[Sums]:
     """Write every block's layers, and return the results of the other jobs."""
-    table = layout.table
+    table = with_riders(layout.table, writer.riders)
     totals: list[Sums] = []
     collecting = [_Collect(predictor, layout.precision), *jobs]
     for batch in _batches(layout):
@@ -41,15 +42,14 @@ def stream_layers(
         for region in batch:
             first = np.ravel_multi_index([part.start for part in region], table.sample_shape)
             shape = [part.stop - part.start for part in region]
-            writer.write(
-                region, {x: layers.pop(f"{x}:{first}").reshape(-1, *shape) for x in layout.names}
-            )
+            block = {x: layers.pop(f"{x}:{first}").reshape(-1, *shape) for x in layout.names}
+            writer.write(region, block | {x: layers.pop(f"{x}:{first}") for x in writer.riders})
     return totals
 
 
 @dataclass(frozen=True)
 class _Collect(Job):
-    """Each block's layers, under the position of its first row."""
+    """Each block's layers and riders, under the position of its first row."""
 
     predictor: Predictor
     precision: str
@@ -59,10 +59,8 @@ class _Collect(Job):
 
     def finish(self, block: Block, sums: Sums) -> Sums:
         dtype = "float64" if self.precision == "float64" else "float32"
-        return {
-            f"{name}:{block.run_starts[0]}": x if name == "label" else x.astype(dtype, copy=False)
-            for name, x in sums.items()
-        }
+        layers = {k: x if k == "label" else x.astype(dtype, copy=False) for k, x in sums.items()}
+        return {f"{k}:{block.run_starts[0]}": x for k, x in (layers | riders_of(block)).items()}
 
     def merge(self, first: Sums, second: Sums) -> Sums:
         return first | second
@@ -79,12 +77,15 @@ class _Batch(Table):
 
 
 def _batches(layout: Layout) -> Iterator[list[Region]]:
-    """The blocks in C order, as many at a time as fit."""
+    """The blocks in C order, as many at a time as fit, and ending at a seam if there are any."""
     edges = [itertools.pairwise(np.cumsum((0, *lengths)).tolist()) for lengths in layout.grid]
     regions = itertools.product(*([slice(*pair) for pair in axis] for axis in edges))
     block_bytes = math.prod(grid.largest(layout.grid)) * len(layout.lines) * 8
     count = max(BATCH_BYTES // block_bytes, 1) if layout.table.is_lazy else 1
+    seams = layout.table.frame.seams
     while batch := list(itertools.islice(regions, count)):
+        while seams and batch[-1][0].stop not in seams:
+            batch.append(next(regions))
         yield batch
 
 

@@ -48,6 +48,14 @@ class Frame:
         """The input's columns that are not clustered."""
         return []
 
+    @property
+    def seams(self) -> frozenset[int]:
+        """The edges between runs of rows whose order may change when they are computed again.
+
+        Such a run must be computed once, for both its results and its identifiers.
+        """
+        return frozenset()
+
     def wrap(self, result: Any, name: str) -> Any:
         """A result as the caller expects it."""
         if result.ndim == len(self.dims) or self.cluster_axis == 0:

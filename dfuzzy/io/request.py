@@ -1,5 +1,6 @@
 """What a caller asks of an input, and the checks of names that every kind of input shares."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -58,8 +59,12 @@ def locate(wanted: Iterable[Any], available: Iterable[Any], kind: str) -> list[i
     positions = {name: position for position, name in enumerate(names)}
     if missing := [name for name in wanted if name not in positions]:
         raise ValueError(f"the data has no {kind} {listing(missing)}; it has {listing(names)}")
-    if len(positions) < len(names) and (
-        twice := [name for name in wanted if names.index(name) != positions[name]]
-    ):
+    counts, asked = Counter(names), Counter(wanted)
+    if twice := [name for name in asked if counts[name] > 1]:
         raise ValueError(f"the data has more than one {kind} {listing(twice)}; rename one")
+    if twice := [name for name in asked if asked[name] > 1]:
+        raise ValueError(
+            f"{kind} {listing(twice)} is wanted more than once, and the data has one; give each "
+            "feature a name of its own"
+        )
     return [positions[name] for name in wanted]

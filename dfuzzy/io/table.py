@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from dfuzzy.io.frames import Frame
+from dfuzzy.io.recipes import Recipe, side_by_side
 from dfuzzy.kernels.sweep import Block
 
 
@@ -63,6 +64,8 @@ class Table:
     nodata: np.ndarray | None = None  # (any, features), padded with NaN
     counted: bool = False  # whether finding the chunks' lengths took a pass
     read_bytes: int = 0  # the most that one task must read, before chunks are divided
+    # By the names of Dask arrays, so that one that is replaced has none.
+    recipes: Mapping[str, Recipe] = field(default_factory=dict, kw_only=True)
 
     @property
     def is_lazy(self) -> bool:
@@ -127,6 +130,11 @@ class Table:
                 origin = tuple(edge[i] for edge, i in zip(edges, index, strict=True))
                 yield self.place(origin), tuple(keys), n_rows * row_bytes
 
+    def all_recipes(self) -> list[Recipe] | None:
+        """Those of the values and of each column, if all have one."""
+        names = [getattr(x, "name", "") for x in (self.values, *self.columns.values())]
+        return [self.recipes[x] for x in names] if set(names) <= self.recipes.keys() else None
+
     def regridded(self, grid: Sequence[Any]) -> "Table":
         """A lazy table on other chunks of the sample axes."""
         columns = {name: column.rechunk(tuple(grid)) for name, column in self.columns.items()}
@@ -134,6 +142,7 @@ class Table:
 
     def beside(self, other: "Table") -> "Table":
         """This table with the values of another, of the same shape, after its own."""
+        recipes = dict(self.recipes)
         extra = np.moveaxis(other.values, other.feature_axis, self.feature_axis)
         if self.is_lazy:
             import dask.array as da
@@ -141,6 +150,9 @@ class Table:
             extra = da.asarray(extra).rechunk(self.values.chunks)
             values = da.concatenate([self.values, extra], self.feature_axis)
             values = values.rechunk({self.feature_axis: -1})
+            halves = [x.recipes.get(getattr(x.values, "name", "")) for x in (self, other)]
+            if halves[0] and halves[1]:
+                recipes[values.name] = Recipe.joined(side_by_side, [halves[0], halves[1]])
         else:
             values = np.concatenate([self.values, np.asarray(extra)], self.feature_axis)
         declared = [table.nodata for table in (self, other) if table.nodata is not None]
@@ -148,4 +160,4 @@ class Table:
         for table, half in zip((self, other), np.hsplit(nodata, 2), strict=True):
             if table.nodata is not None:
                 half[: len(table.nodata)] = table.nodata
-        return replace(self, values=values, nodata=nodata if declared else None)
+        return replace(self, values=values, nodata=nodata if declared else None, recipes=recipes)

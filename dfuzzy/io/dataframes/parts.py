@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from dfuzzy.io.dataframes.cells import NOTES, is_text_type
+from dfuzzy.io.dataframes.ids import Span
 
 SAMPLE_ROWS = 1000
 
@@ -39,6 +40,10 @@ class Parts(ABC):
     def divisions(self) -> Sequence[Any] | None:
         """The index at the parts' edges, as Dask has it."""
 
+    @abstractmethod
+    def spans(self, names: Sequence[Any]) -> list[Span]:
+        """The span of each of these columns of integers."""
+
     def indexes(self) -> list[Any]:
         """Each part's index, or a Delayed of it."""
         return [part.index for part in self.delayed([])]
@@ -56,11 +61,23 @@ class Parts(ABC):
 
         name = f"columns-{uuid.uuid4().hex}"
         keys = [(name, number, *[0] * len(width)) for number in range(len(parts))]
-        tasks = {k: Task(k, convert, TaskRef(p.key)) for k, p in zip(keys, parts, strict=True)}
-        graph = da.core.HighLevelGraph.from_collections(name, tasks, parts)
         lengths = self.lengths if self.is_measured else (np.nan,) * len(parts)
+        tasks = {
+            key: Task(key, _converted, convert, TaskRef(part.key), length)
+            for key, part, length in zip(keys, parts, lengths, strict=True)
+        }
+        graph = da.core.HighLevelGraph.from_collections(name, tasks, parts)
         chunks = (lengths, *((size,) for size in width))
         return da.Array(graph, name, chunks, meta=np.empty((0,) * len(chunks), dtype))
+
+
+def _converted(convert: Callable[[Any], np.ndarray], part: Any, length: float) -> np.ndarray:
+    if abs(len(part) - length) > 0:  # never, if the length is not known
+        raise ValueError(
+            f"a partition had {length} rows and now has {len(part)}; persist the DataFrame, or "
+            "make it give the same rows each time"
+        )
+    return convert(part)
 
 
 def meta_of(rows: pd.DataFrame | Parts) -> pd.DataFrame:
@@ -113,6 +130,7 @@ class FileTable(Parts):
         self.sources = sources
         # Not before it is needed: by then a cluster may be there to do it.
         self._survey = functools.cache(survey)
+        self._spans: dict[Any, Span] = {}
 
     def __repr__(self) -> str:
         return f"<dfuzzy table in {len(self.sources)} file(s), from {self.sources[0]}>"
@@ -137,6 +155,13 @@ class FileTable(Parts):
         *starts, end = np.cumsum((0, *self.lengths)).tolist()
         return [*starts, end - 1]
 
+    def spans(self, names: Sequence[Any]) -> list[Span]:
+        """From a pass over those columns."""
+        if new := [name for name in names if name not in self._spans]:
+            found = dask.compute(*(dask.delayed(_spans)(x, new) for x in self.delayed(new)))
+            self._spans |= {name: sum((x[name] for x in found), Span()) for name in new}
+        return [self._spans[name] for name in names]
+
     def indexes(self) -> list[Any]:
         """Each part's row numbers."""
         spans = zip(self.divisions(), self.lengths, strict=False)
@@ -151,7 +176,10 @@ class FileTable(Parts):
 
 
 class DaskParts(Parts):
-    """The partitions of a Dask DataFrame, or Delayed `parts` in their place."""
+    """The partitions of a Dask DataFrame, or Delayed `parts` in their place.
+
+    After a shuffle, a partition's rows come in another order each time that it is computed.
+    """
 
     def __init__(self, frame: Any, parts: Sequence[Any] = ()) -> None:
         self.meta, self.is_measured = frame._meta, False
@@ -168,25 +196,35 @@ class DaskParts(Parts):
         return self._divisions
 
     @functools.cached_property
-    def _measures(self) -> Sequence[tuple[int, pd.DataFrame]]:
+    def _measures(self) -> Sequence[tuple[int, pd.DataFrame, dict[Any, Span]]]:
         most = max(SAMPLE_ROWS // len(self._parts), 20)
         text = [name for name, dtype in self.meta.dtypes.items() if is_text_type(dtype)]
-        measures = dask.compute(*(dask.delayed(_measure)(p, text, most) for p in self._parts))
+        whole = [name for name, dtype in self.meta.dtypes.items() if dtype.kind in "iu"]
+        measure = functools.partial(_measure, text=text, whole=whole, most=most)
+        measures = dask.compute(*map(dask.delayed(measure), self._parts))
         self.is_measured = True
         return list(measures)
 
     @property
     def lengths(self) -> tuple[int, ...]:
         """Counted in a pass."""
-        return tuple(length for length, _ in self._measures)
+        return tuple(length for length, _, _ in self._measures)
 
     @property
     def sample(self) -> pd.DataFrame:
         """From the pass that counts."""
-        return pd.concat([rows for _, rows in self._measures])
+        return pd.concat([rows for _, rows, _ in self._measures])
+
+    def spans(self, names: Sequence[Any]) -> list[Span]:
+        """From the pass that counts."""
+        return [sum((x[name] for _, _, x in self._measures), Span()) for name in names]
 
 
-def _measure(part: pd.DataFrame, text: list[Any], most: int) -> tuple[int, pd.DataFrame]:
-    """A part's length, and its first rows with text in them."""
+def _measure(part: pd.DataFrame, text: list[Any], whole: list[Any], most: int) -> tuple[Any, ...]:
+    """A part's length, its first rows with text in them, and the spans of its integers."""
     filled = part[part[text].notna().any(axis=1)] if text else part
-    return len(part), filled.head(most).copy()
+    return len(part), filled.head(most).copy(), _spans(part, whole)
+
+
+def _spans(part: pd.DataFrame, names: Sequence[Any]) -> dict[Any, Span]:
+    return {name: Span.of(part[name]) for name in names}

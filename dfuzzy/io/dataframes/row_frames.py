@@ -1,8 +1,9 @@
 """The surroundings of a table's rows: its index, and the columns that were not clustered."""
 
 import functools
+import itertools
 import re
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,9 +11,10 @@ import dask
 import numpy as np
 import pandas as pd
 
-from dfuzzy.io.dataframes import cells
+from dfuzzy.io.dataframes import cells, foreign
 from dfuzzy.io.dataframes.parts import DaskParts, Parts, as_written, meta_of, sample_of
 from dfuzzy.io.frames import CLUSTER, Frame, free_names
+from dfuzzy.io.recipes import Recipe
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -21,22 +23,33 @@ class RowFrame(Frame):
 
     rows: pd.DataFrame | Parts
     positions: Sequence[int]  # of the carried columns
+    library: Any = None  # of a table that was neither pandas' nor Dask's
 
     @property
     def carried(self) -> list[str]:
         """The names of the columns that are not clustered."""
         return [str(name) for name in meta_of(self.rows).columns[list(self.positions)]]
 
+    @property
+    def seams(self) -> frozenset[int]:
+        """The ends of a Dask DataFrame's partitions."""
+        lengths = self.rows.lengths if isinstance(self.rows, DaskParts) else ()
+        return frozenset(itertools.accumulate(lengths))
+
     def wrap(self, result: Any, name: str) -> Any:
-        """A result as a Series or a DataFrame, of pandas or of Dask."""
+        """A result as a Series or a DataFrame, of the table's own library."""
         result = super().wrap(result, name)
+        if self.library:
+            return foreign.to_foreign(result, name, self.library)
         if not isinstance(self.rows, Parts):
             return _labelled(result, self.rows.index, name)
         import dask.dataframe as dd
 
         if not np.isnan(result.shape[0]):
             result = result.rechunk({0: self.rows.lengths})
-        pairs = zip(result.to_delayed().ravel(), self.rows.indexes(), strict=True)
+        # Optimising would give the result a computation of each partition apart from the index's.
+        blocks = result.to_delayed(optimize_graph=False).ravel()
+        pairs = zip(blocks, self.rows.indexes(), strict=True)
         empty = np.empty((0, *result.shape[1:]), result.dtype)
         return dd.from_delayed(
             [dask.delayed(_labelled)(block, index, name) for block, index in pairs],
@@ -45,16 +58,39 @@ class RowFrame(Frame):
             verify_meta=False,
         )
 
-    def identifiers(self, start: int, stop: int) -> pd.DataFrame:
+    def by_partition(self, result: Recipe, name: str) -> Any:
+        """As `wrap`, but so that Dask computes a partition once for its result and other uses."""
+        import dask.dataframe as dd
+
+        step = functools.partial(_labelled_part, result.function, name)
+        meta = step(*(source._meta for source in result.sources))
+        return dd.map_partitions(step, *result.sources, meta=meta, enforce_metadata=False)
+
+    def riders(self) -> dict[str, Any]:
+        """The identifiers as Dask arrays, if they must be computed along with their results."""
+        if not isinstance(self.rows, DaskParts):
+            return {}
+        arrays = {}
+        for name, dtype in self._selection(self.rows.meta).dtypes.items():
+            dtype = dtype if isinstance(dtype, np.dtype) else np.dtype(object)
+            convert = functools.partial(_as_is, name)
+            arrays[name] = self.rows.array(self._selected, convert, dtype)
+        return arrays
+
+    def identifiers(self, start: int, stop: int, riders: Mapping[str, Any]) -> pd.DataFrame:
         """The index and the carried columns of some rows, in their own types."""
         select = self._selection
+        if isinstance(self.rows, DaskParts):
+            dtypes = select(self.rows.meta).dtypes
+            own = {name: dtype for name, dtype in dtypes.items() if not isinstance(dtype, np.dtype)}
+            return pd.DataFrame({x: pd.Series(riders[x], dtype=own.get(x)) for x in select.names})
         if not isinstance(self._written, Parts):
             return select(self._written.iloc[start:stop])
         if not select.names:
             return pd.DataFrame(index=pd.RangeIndex(stop - start))
         edges = np.cumsum((0, *self.rows.lengths))
         first, last = np.searchsorted(edges, [start, stop - 1], side="right") - 1
-        parts = dask.compute(*map(dask.delayed(select), self._parts[first : last + 1]))
+        parts = dask.compute(*self._selected[first : last + 1])
         joined = pd.concat(parts, ignore_index=True)
         return joined.iloc[start - edges[first] : stop - edges[first]].reset_index(drop=True)
 
@@ -66,8 +102,8 @@ class RowFrame(Frame):
         for name, column in sample.items():
             dtype = cells.array_dtype(column)
             if isinstance(rows, Parts):
-                convert = functools.partial(_one_column, select, name, dtype)
-                arrays[name] = rows.array(self._parts, convert, dtype)
+                convert = functools.partial(_storable, name, dtype)
+                arrays[name] = rows.array(self._selected, convert, dtype)
             else:
                 arrays[name] = cells.as_array(column, dtype)
         # A slash would make a group, and a space would split the list of coordinates.
@@ -79,9 +115,10 @@ class RowFrame(Frame):
         return as_written(self.rows, self.carried)
 
     @functools.cached_property
-    def _parts(self) -> list[Any]:
+    def _selected(self) -> list[Any]:
         assert isinstance(self._written, Parts)
-        return self._written.delayed(self._selection.columns)
+        parts = self._written.delayed(self._selection.columns)
+        return list(map(dask.delayed(self._selection), parts))
 
     @functools.cached_property
     def _selection(self) -> "_Selection":
@@ -118,8 +155,17 @@ def _is_loose(dtype: Any) -> bool:
     return bool(dtype == "object" or isinstance(dtype, pd.CategoricalDtype))
 
 
-def _one_column(select: _Selection, name: str, dtype: Any, part: pd.DataFrame) -> np.ndarray:
-    return cells.as_array(select(part)[name], dtype)
+def _as_is(name: str, identifiers: pd.DataFrame) -> np.ndarray:
+    column = identifiers[name]
+    return np.asarray(column.to_numpy(None if isinstance(column.dtype, np.dtype) else object))
+
+
+def _storable(name: str, dtype: Any, identifiers: pd.DataFrame) -> np.ndarray:
+    return cells.as_array(identifiers[name], dtype)
+
+
+def _labelled_part(function: Callable[..., np.ndarray], name: str, *parts: Any) -> Any:
+    return _labelled(function(*parts).T, parts[0].index, name)
 
 
 def _labelled(result: np.ndarray, index: pd.Index, name: str) -> Any:

@@ -13,11 +13,12 @@ def features_without(X: Any, excluded: Sequence[Any], request: Request) -> list[
     given = None if request.features is None else as_list(request.features)
     names: list[Any]
     if is_tabular(X):
+        from dfuzzy.io.dataframes.choosing import feature_columns, locate_columns
         from dfuzzy.io.dataframes.parts import meta_of
-        from dfuzzy.io.dataframes.tabular import as_rows, locate_columns, number_columns
+        from dfuzzy.io.dataframes.tabular import as_rows
 
         meta = meta_of(rows := as_rows(X))
-        used = locate_columns(given, meta) if given else number_columns(rows, request.not_features)
+        used = feature_columns(rows, request)
         names, unwanted = [str(name) for name in meta.columns], locate_columns(excluded, meta)
     else:
         if is_a(X, "xarray", "DataArray", "Dataset"):
@@ -31,7 +32,7 @@ def features_without(X: Any, excluded: Sequence[Any], request: Request) -> list[
                 range(read_table(X, Request(request.sizing, None, request.feature_dims)).width)
             )
         used = locate(given or names, names, "feature")
-        unwanted = locate(excluded, names, "feature")
+        unwanted = locate(dict.fromkeys(excluded), names, "feature")
     if not (kept := [names[position] for position in used if position not in unwanted]):
         raise ValueError("every feature is excluded; leave at least one")
     return kept

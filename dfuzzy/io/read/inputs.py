@@ -1,5 +1,6 @@
 """Telling the kinds of input apart. Each kind's library is imported only when it is needed."""
 
+import array
 import os
 import sys
 from dataclasses import replace
@@ -19,7 +20,13 @@ def is_a(value: Any, module: str, *names: str) -> bool:
 def is_tabular(X: Any) -> bool:
     """Whether X is a table with named columns."""
     frames = (("pandas", "DataFrame"), ("dask.dataframe", "DataFrame"))
-    return any(is_a(X, *kind) for kind in (*frames, ("dfuzzy.io.dataframes.parts", "Parts")))
+    if any(is_a(X, *kind) for kind in (*frames, ("dfuzzy.io.dataframes.parts", "Parts"))):
+        return True
+    if not hasattr(type(X), "columns"):
+        return False
+    from narwhals.dependencies import is_into_dataframe
+
+    return is_into_dataframe(X)
 
 
 def opened(X: Any) -> Any:
@@ -57,4 +64,22 @@ def _read(X: Any, request: Request) -> Table:
         return read_npy_file(X, request)
     if is_a(X, "zarr", "Array"):
         return read_zarr_array(X, request)
+    _refuse_unknown(X)
     return read_array(X, request)
+
+
+def _refuse_unknown(X: Any) -> None:
+    """NumPy would walk through any object that has items, perhaps for ever, and drop its names."""
+    kind = type(X)
+    is_array = hasattr(X, "__array_interface__") or hasattr(kind, "__array__")
+    if is_a(X, "dask.dataframe", "Series"):
+        remedy = "pass X.to_frame()"
+    elif hasattr(kind, "columns"):
+        remedy = "collect it as a pandas, Polars or Arrow table, or pass the path of its files"
+    elif is_array or isinstance(X, list | tuple | range | memoryview | array.array):
+        return
+    elif is_a(X, "scipy.sparse", "sparray", "spmatrix"):
+        remedy = "sparse data is not supported, so pass X.toarray()"
+    else:
+        remedy = "pass its numbers as an array, a DataFrame or xarray data, or pass a path"
+    raise TypeError(f"cannot cluster X of the type {kind.__module__}.{kind.__name__}; {remedy}")

@@ -1,6 +1,7 @@
 """Reading values that come with a spread each, as rows of twice the width."""
 
 from dataclasses import replace
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from dfuzzy.io.assembly import take_features
 from dfuzzy.io.read.inputs import is_a, is_tabular, opened, read_table
+from dfuzzy.io.recipes import Recipe, repeated
 from dfuzzy.io.request import Request, as_list, locate
 from dfuzzy.io.table import Table
 
@@ -50,13 +52,17 @@ def _uniform(table: Table, spreads: np.ndarray) -> Table:
     import dask.array as da
 
     values = da.broadcast_to(row, table.values.shape, table.values.chunks)
-    return replace(table, values=values, nodata=None)
+    recipes = {}
+    if own := table.recipes.get(table.values.name):
+        recipes[values.name] = Recipe(partial(repeated, row[0]), own.sources)
+    return replace(table, values=values, nodata=None, recipes=recipes)
 
 
 def _like(X: Any, spread: Any) -> Any:
     """Spreads with the dimensions and labels of X, in its order."""
     if is_tabular(X):
-        from dfuzzy.io.dataframes.tabular import as_rows, in_row_order
+        from dfuzzy.io.dataframes.matching import in_row_order
+        from dfuzzy.io.dataframes.tabular import as_rows
 
         return in_row_order("spread", spread, as_rows(X))
     if (

@@ -5,7 +5,7 @@ import os
 import warnings
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -51,20 +51,11 @@ class LayerWriter:
     @redacting()
     def write(self, first: int, last: int, layers: Mapping[str, np.ndarray]) -> None:
         """Store (lines, rows) arrays in the box whose corners are the rows `first` and `last`."""
-        import zarr
-
         corners = np.unravel_index([first, last], self.sample_shape)
         region = [slice(int(start), int(end) + 1) for start, end in corners]
         shape = [part.stop - part.start for part in region]
         for name, values in layers.items():
-            try:
-                store = _store(f"{self.url}/{name}", self.storage_options)
-                array = zarr.open_array(store, mode="r+")
-            except FileNotFoundError as error:
-                raise FileNotFoundError(
-                    "a worker cannot see the output; write to a file system or object store "
-                    "that all workers share"
-                ) from error
+            array = self._open(name)
             if array.dtype == np.uint8:
                 values = np.nan_to_num(np.rint(values * PACKED_ONE), nan=PACKED_MISSING)
             where, values = list(region), values.reshape(len(values), *shape)
@@ -77,6 +68,23 @@ class LayerWriter:
                 raise AssertionError("a block must start a stored chunk, or writers would collide")
             array[tuple(where)] = np.ascontiguousarray(values, array.dtype)
 
+    @redacting()
+    def write_coordinates(self, first: int, columns: Mapping[str, np.ndarray]) -> None:
+        """Store a table's identifiers, from the row `first`."""
+        for name, values in columns.items():
+            self._open(name)[first : first + len(values)] = values
+
+    def _open(self, name: str) -> Any:
+        import zarr
+
+        try:
+            return zarr.open_array(_store(f"{self.url}/{name}", self.storage_options), mode="r+")
+        except FileNotFoundError as error:
+            raise FileNotFoundError(
+                "a worker cannot see the output; write to a file system or object store "
+                "that all workers share"
+            ) from error
+
 
 class ResultGroup:
     """A group being written. It has no root, and so cannot be opened, until it is sealed."""
@@ -85,8 +93,13 @@ class ResultGroup:
         self._url, self._options = url, dict(storage_options)
         self._attributes: dict[str, Any] = {}
 
-    def add_variables(self, variables: Mapping[str, Any], coords: Mapping[Hashable, Any]) -> None:
-        """Write the small variables, and coordinates of any size."""
+    def add_variables(
+        self, variables: Mapping[str, Any], coords: Mapping[Hashable, Any], later: int = 0
+    ) -> dict[str, Any]:
+        """Write the small variables, and coordinates of any size.
+
+        With `later`, lazy ones only get their arrays, in chunks that long, and are returned.
+        """
         import xarray as xr
         import zarr
         from zarr.core.sync import sync
@@ -98,13 +111,17 @@ class ResultGroup:
         dataset = dataset.reset_index(stacked).assign(variables)
         storable = {name: _storable(variable) for name, variable in dataset.variables.items()}
         dataset = xr.Dataset(storable).set_coords(list(dataset.coords))
-        store = _store(self._url, self._options)
+        lazy = {str(k): x for k, x in dataset.variables.items() if later and x.chunks}
+        for variable in lazy.values():
+            variable.data = variable.data.rechunk(later, method="tasks")
+        store, now = _store(self._url, self._options), cast(Any, not later)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", _OUR_MARKER)
-            dataset.to_zarr(store, mode="a", zarr_format=3, consolidated=False)
+            dataset.to_zarr(store, mode="a", zarr_format=3, consolidated=False, compute=now)
         group = zarr.open_group(store, mode="r+")
         self._attributes = dict(group.attrs)
         sync(group.store.delete("zarr.json"))
+        return {name: variable.data for name, variable in lazy.items()}
 
     def add_layers(
         self,

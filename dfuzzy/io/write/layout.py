@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -43,6 +44,9 @@ class UnwrittenError(OSError):
 
 class Writer(ABC):
     """Writes a local file. It is made with the file's path and a `Layout`."""
+
+    # Identifiers, as Dask arrays, whose parts it must get among the layers; see `Frame.seams`.
+    riders: Mapping[str, Any] = MappingProxyType({})
 
     @abstractmethod
     def write(self, region: Region, layers: Layers) -> None:

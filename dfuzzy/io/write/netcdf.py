@@ -50,6 +50,8 @@ class NetcdfWriter(Writer):
         self._lazy = {
             str(name): lazy_times_as_numbers(x) for name, x in coords.variables.items() if x.chunks
         }
+        if layout.table.frame.seams:
+            self.riders = {name: x.data for name, x in self._lazy.items()}
         coords.drop_vars(self._lazy).assign(centers).to_netcdf(path, engine="netcdf4")
         self._file = file = netCDF4.Dataset(path, "a")
         sizes = dict(zip(layout.dims, layout.table.sample_shape, strict=True))
@@ -90,7 +92,8 @@ class NetcdfWriter(Writer):
     def write(self, region: Region, layers: Layers) -> None:
         """Add a block's layers, and its part of the lazy coordinates."""
         axis = self._layout.table.frame.cluster_axis
-        for name, values in layers.items():
+        for name in self._layout.names:
+            values = layers[name]
             if self._file[name].dtype == np.uint8:
                 values = np.nan_to_num(packed(values), nan=PACKED_MISSING).astype(np.uint8)
             if name in ONE_PER_ROW:
@@ -102,7 +105,8 @@ class NetcdfWriter(Writer):
         for name, variable in self._lazy.items():
             if not any(part.start for dim, part in parts.items() if dim not in variable.dims):
                 where = tuple(parts[dim] for dim in variable.dims)
-                self._file[name][where] = _storable(variable[where].values)
+                values = layers[name] if name in self.riders else variable[where].values
+                self._file[name][where] = _storable(values)
 
     @_failures()
     def seal(self, attributes: Mapping[str, str]) -> None:

@@ -12,8 +12,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from dfuzzy.io.dataframes import cells
+from dfuzzy.io.dataframes.foreign import to_pandas
 from dfuzzy.io.frames import CLUSTER
-from dfuzzy.io.read.formats.parquet import gapless_columns, to_pandas
+from dfuzzy.io.read.formats.parquet import gapless_columns
 from dfuzzy.io.storage.paths import File
 from dfuzzy.io.storage.store import ONE_PER_ROW
 from dfuzzy.io.write.layout import Layers, Layout, Region, Writer, line_names
@@ -28,6 +29,7 @@ class ParquetWriter(Writer):
     def __init__(self, path: str, layout: Layout) -> None:
         self._path, self._layout, self._rows = path, layout, Rows(layout)
         self._writer: Any = None
+        self.riders = self._rows.riders
 
     def write(self, region: Region, layers: Layers) -> None:
         """Add a block as a row group."""

@@ -27,7 +27,9 @@ class Rows:
         self._layout = layout
         self.coords: dict[str, Any] = {}  # a grid's, which become columns
         self.mappings: dict[str, Any] = {}  # its CRS, which does not
-        if isinstance(frame := layout.table.frame, LabelledFrame):
+        frame = layout.table.frame
+        self.riders = frame.riders() if isinstance(frame, RowFrame) else {}
+        if isinstance(frame, LabelledFrame):
             for name, variable in coordinates_of(layout.table).variables.items():
                 is_mapping = name == frame.attrs.get("grid_mapping")
                 (self.mappings if is_mapping else self.coords)[str(name)] = variable
@@ -38,7 +40,7 @@ class Rows:
         n_rows = math.prod(part.stop - part.start for part in region)
         columns = {}
         if isinstance(frame, RowFrame):
-            columns = dict(frame.identifiers(region[0].start, region[0].stop).items())
+            columns = dict(frame.identifiers(region[0].start, region[0].stop, layers).items())
         columns = columns or self._positions(region)
         lines = (line for name in layout.names for line in layers[name].reshape(-1, n_rows))
         return pd.DataFrame(columns | dict(zip(layout.lines, lines, strict=True)), copy=False)
@@ -70,6 +72,7 @@ class TextWriter(Writer):
         self._stream = opener(path, "wt", encoding="utf-8", newline="")
         self._separator = "," if suffix == ".csv" else "\t"
         self._rows, self._is_first = Rows(layout), True
+        self.riders = self._rows.riders
 
     def write(self, region: Region, layers: Layers) -> None:
         """Add a block's rows."""

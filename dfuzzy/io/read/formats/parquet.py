@@ -1,7 +1,7 @@
 """Parquet files and folders, read by row group. Their footers give the lengths."""
 
 import functools
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +11,9 @@ import pyarrow as pa
 import pyarrow.dataset as ds
 
 from dfuzzy.io.dataframes import cells
+from dfuzzy.io.dataframes.foreign import to_pandas
 from dfuzzy.io.dataframes.parts import SAMPLE_ROWS, FileTable
+from dfuzzy.io.read.formats.folders import data_files, partition_keys
 from dfuzzy.io.request import listing
 from dfuzzy.io.storage import paths
 from dfuzzy.io.storage.paths import File
@@ -26,19 +28,21 @@ def open_parquet(files: Sequence[File]) -> pd.DataFrame | FileTable:
         raise ValueError(f"cannot read {files[0].name} as Parquet ({error})") from error
     if not groups:
         raise ValueError(f"{files[0].name} has no rows; export it again")
-    gapless = set(keys).union(set.intersection(*(group.gapless() for group in groups)))
+    gapless = set.intersection(*(group.gapless() for group in groups))
     counted = {group.numbering.get("name") for group in groups}
     index_name = counted.pop() if len(counted) == 1 else None
     parts = [_Part(group, schema, gapless, index_name, group.n_rows) for group in groups]
     index = (schema.pandas_metadata or {}).get("index_columns", [])
-    text = [*keys, *(name for name in index if isinstance(name, str))]
+    text = [name for name in index if isinstance(name, str)]
     first = groups[0].fragment.scanner(schema, use_threads=False).head(SAMPLE_ROWS)
-    meta = to_pandas(first, gapless)
+    meta = to_pandas(groups[0].with_keys(first), gapless)
     if index_name is not None:
         meta.insert(0, index_name, groups[0].index(len(meta)))
         text.append(index_name)
     sources = [file.url for file in files]
-    is_numbered = any(meta[name].dtype.kind in "iu" for name in text if name not in keys)
+    is_numbered = any(meta[name].dtype.kind in "iu" for name in text)
+    # A column that varies within a file only shares its name with a folder.
+    text += [key for key in keys if meta[key].nunique() <= 1]
     meta.attrs[cells.NOTES] = {"sources": sources, "text": text, "has_own_index": is_numbered}
     table = FileTable(sources, lambda: (meta, parts))
     size = sum(group.n_bytes for group in groups)
@@ -55,28 +59,13 @@ def gapless_columns(footer: Any, groups: Iterable[int]) -> set[str]:
     return names
 
 
-def to_pandas(table: Any, gapless: Collection[str] = ()) -> pd.DataFrame:
-    """Columns in types that lose nothing: NumPy's where those do, and else Arrow's."""
-
-    def convert(name: str, column: Any) -> Any:
-        kind = column.type
-        if pa.types.is_dictionary(kind):
-            return column.to_pandas()
-        is_whole = pa.types.is_integer(kind) or pa.types.is_boolean(kind)
-        if pa.types.is_floating(kind) or (is_whole and name in gapless):
-            return column.to_numpy()
-        return pd.arrays.ArrowExtensionArray(column)
-
-    columns = {name: convert(name, table[name]) for name in table.column_names}
-    return pd.DataFrame(columns, pd.RangeIndex(len(table)), copy=False)
-
-
 @dataclass(frozen=True, repr=False)
 class _Groups:
     """Neighbouring row groups of one file."""
 
     fragment: Any
     name: str
+    keys: dict[str, Any]  # Arrow scalars, from the folders' names
     rows_before: int
     n_rows: int
     n_bytes: int
@@ -100,7 +89,14 @@ class _Groups:
         return np.asarray(self.numbering["start"] + self.numbering["step"] * positions)
 
     def gapless(self) -> set[str]:
-        return gapless_columns(self.fragment.metadata, [x.id for x in self.fragment.row_groups])
+        stored = gapless_columns(self.fragment.metadata, [x.id for x in self.fragment.row_groups])
+        return stored | {name for name, key in self.keys.items() if key.is_valid}
+
+    def with_keys(self, table: Any) -> Any:
+        """Some of its rows, with their partition keys."""
+        for name, key in self.keys.items():
+            table = table.append_column(name, pa.repeat(key, len(table)))
+        return table
 
 
 @dataclass(frozen=True, repr=False)
@@ -113,16 +109,15 @@ class _Part:
 
     @redacting()
     def read(self, columns: Sequence[str]) -> pd.DataFrame:
-        groups, stored = self.groups, [name for name in columns if name != self.index_name]
+        groups, stored = self.groups, [name for name in columns if name in self.schema.names]
         try:
             table = groups.fragment.to_table(self.schema, stored, use_threads=False)
         except (pa.ArrowException, OSError) as error:
             raise OSError(f"cannot read {groups.name} ({error}); restore it") from error
-        rows = to_pandas(table, self.gapless)
+        rows = to_pandas(groups.with_keys(table), self.gapless)
         if self.index_name is not None and self.index_name in columns:
-            rows.insert(
-                list(columns).index(self.index_name), self.index_name, groups.index(len(rows))
-            )
+            rows[self.index_name] = groups.index(len(rows))
+        rows = rows[list(columns)]
         rows.index += groups.rows_before + 1
         rows.attrs["file"] = groups.name
         return rows
@@ -131,31 +126,26 @@ class _Part:
 def _row_groups(files: Sequence[File]) -> tuple[list[_Groups], Any, list[str]]:
     """The parts, a schema that suits every file, and the columns that folder names give."""
     lead = files[0]
-    is_folder = len(files) == 1 and not lead.fs.isfile(lead.path)
-    dataset = ds.dataset(
-        lead.path if is_folder else [file.path for file in files],
-        format="parquet",
-        filesystem=None if lead.is_local else lead.fs,
-        partitioning="hive" if len(files) > 1 or is_folder else None,
-    )
-    fragments = sorted(dataset.get_fragments(), key=lambda x: paths.natural_order(x.path))
-    if not fragments:
+    if not (found := data_files(files)):
         return [], None, []
+    dataset = ds.dataset(found, format="parquet", filesystem=None if lead.is_local else lead.fs)
+    fragments = list(dataset.get_fragments())
     groups, names = [], set(fragments[0].physical_schema.names)
-    for fragment in fragments:
+    keys = partition_keys(found)
+    given = [key for key in keys.column_names if key not in names]  # some writers store them too
+    for k, fragment in enumerate(fragments):
         name = fragment.path if len(fragments) > 1 else lead.name
         if odd := names ^ set(fragment.physical_schema.names):
             raise ValueError(
                 f"only one of {fragments[0].path} and {name} has the column "
                 f"{listing(sorted(odd))}; the files must have the same columns"
             )
-        groups += _joined(fragment, name, len(names))
-    schemas = [*(fragment.physical_schema for fragment in fragments), dataset.schema]
-    schema = pa.unify_schemas(schemas, promote_options="permissive")
-    return groups, schema, [name for name in schema.names if name not in names]
+        groups += _joined(fragment, name, {key: keys[key][k] for key in given}, len(names))
+    schemas = [fragment.physical_schema for fragment in fragments]
+    return groups, pa.unify_schemas(schemas, promote_options="permissive"), keys.column_names
 
 
-def _joined(fragment: Any, name: str, n_columns: int) -> list[_Groups]:
+def _joined(fragment: Any, name: str, keys: dict[str, Any], n_columns: int) -> list[_Groups]:
     """A file's row groups, with small ones joined."""
     groups, ids, before, n_rows, n_bytes = [], [], 0, 0, 0
     infos = fragment.row_groups
@@ -165,6 +155,6 @@ def _joined(fragment: Any, name: str, n_columns: int) -> list[_Groups]:
         n_bytes += max(info.total_byte_size, 8 * n_columns * info.num_rows)
         if n_rows and (n_bytes >= paths.SMALL_BYTES // 4 or count == len(infos)):
             part = fragment.subset(row_group_ids=ids)
-            groups.append(_Groups(part, name, before, n_rows, n_bytes))
+            groups.append(_Groups(part, name, keys, before, n_rows, n_bytes))
             ids, before, n_rows, n_bytes = [], before + n_rows, 0, 0
     return groups
