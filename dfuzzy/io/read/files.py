@@ -92,7 +92,7 @@ def _open_zarr(path: Any, storage_options: Options) -> Any:
                 f"cannot tell the format of {file.name}; give a zarr store, or a file that ends "
                 f"in {', '.join(endings[0] for endings in FORMATS.values())}, .tsv or .jpg"
             ) from None
-        if file.matches(f"{file.path}/**/*.parquet"):
+        if any(name.endswith(".parquet") for name in file.fs.find(file.path)):
             require_extra("parquet", "pyarrow")
             from dfuzzy.io.read.formats.parquet import open_parquet
 

@@ -160,3 +160,8 @@ def test_an_unwritable_output_is_refused_before_the_fit(folder, option, tmp_path
     ended = CliRunner().invoke(commands, ["fit", "in.csv", *outputs, "--clusters", "2"])
     assert f"cannot write to {bad} (" in ended.stderr
     assert sorted(os.listdir()) == ["file", "in.csv"]
+
+
+def test_a_folder_with_brackets_can_be_read(model, tmp_path):
+    model.to_file(ROWS, tmp_path / "run[1]/part.parquet")
+    assert_array_equal(dfuzzy.open_data(tmp_path / "run[1]")["label"], model.labels_)
