@@ -11,6 +11,8 @@ from dask.base import is_dask_collection
 from dfuzzy.io import grid
 from dfuzzy.io.frames import Frame
 from dfuzzy.io.request import Request, locate
+from dfuzzy.io.slabs import can_slab, in_slabs
+from dfuzzy.io.storage.guards import guarded
 from dfuzzy.io.table import Schema, Table
 
 MAX_FEATURES = 100_000
@@ -56,21 +58,19 @@ def assemble(
     request: Request,
 ) -> Table:
     """Make a table of pieces with equal sample shapes. Only unknown lengths are computed."""
-    pieces = [replace(piece, data=_unmasked(piece.data)) for piece in pieces]
+    pieces = [replace(piece, data=_unmasked(guarded(piece.data))) for piece in pieces]
     counted = has_unknown_lengths(pieces[0].data) and (request.needs_lengths or bool(columns))
     if counted:
         pieces = [replace(piece, data=_with_lengths(piece.data)) for piece in pieces]
     _check(pieces)
     features_first = len(pieces) > 1 or not pieces[0].features_last
-    read_bytes = 0
-    if lazy := [piece.data for piece in pieces if is_dask_collection(piece.data)]:
-        if not has_unknown_lengths(lazy[0]):
-            read_bytes = sum(_read_bytes(piece) for piece in pieces)
-        pieces = _on_one_grid(pieces, request)
+    reads = 0, 0
+    if any(is_dask_collection(x.data) for x in pieces) and not has_unknown_lengths(pieces[0].data):
+        pieces, reads = _on_one_grid(pieces, request.sizing())
     arrays = [_with_one_feature_axis(piece, features_first) for piece in pieces]
     values: Any = arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
     nodata = _nodata(pieces, request)
-    table = Table(values, features_first, schema, frame, {}, nodata, counted, read_bytes)
+    table = Table(values, features_first, schema, frame, {}, nodata, counted, *reads)
     if table.is_lazy:
         table = replace(table, values=values.rechunk({table.feature_axis: -1}))
     if request.expected and request.expected.names and schema.names:
@@ -108,14 +108,6 @@ def _check(pieces: Sequence[Piece]) -> None:
         )
 
 
-def _read_bytes(piece: Piece) -> int:
-    """A chunk's rows with all their features, which are in memory together."""
-    if not is_dask_collection(piece.data):
-        return 0
-    rows = math.prod(piece.data.chunksize[axis] for axis in piece.sample_axes)
-    return int(rows * piece.width * piece.data.itemsize)
-
-
 def _fill_mask(array: np.ndarray) -> np.ndarray:
     return np.asarray(np.ma.filled(array.astype(np.result_type(array.dtype, np.float32)), np.nan))
 
@@ -133,28 +125,71 @@ def _with_lengths(array: Any) -> Any:
     return array.copy().compute_chunk_sizes() if has_unknown_lengths(array) else array
 
 
-def _on_one_grid(pieces: Sequence[Piece], request: Request) -> list[Piece]:
+def _on_one_grid(
+    pieces: Sequence[Piece], sizing: grid.Sizing
+) -> tuple[list[Piece], tuple[int, int]]:
+    """The pieces in the same blocks, and a table's `read_bytes` and `slab_bytes` for them."""
     import dask.array as da
 
-    if has_unknown_lengths(pieces[0].data):
-        return list(pieces)
-    lead = next(piece for piece in pieces if is_dask_collection(piece.data))
+    lazy = [piece for piece in pieces if is_dask_collection(piece.data)]
+    lead = lazy[0]
     row_bytes = sum(piece.width * piece.data.dtype.itemsize for piece in pieces)
-    sizing = request.sizing()
     chunks = tuple(lead.data.chunks[axis] for axis in lead.sample_axes)
     # Joining persisted chunks would copy them, between workers too, in every pass.
     stays = not sizing.result_bytes and grid.is_persisted(lead.data, on_cluster=True)
     chunks = chunks if stays else grid.grouped(chunks, row_bytes, sizing)
+    reads = sum(map(_read_bytes, lazy)), 0
+    chunk_bytes = max(math.prod(x.data.chunksize) * x.data.itemsize for x in lazy)
+    n_parts = sum(_feature_parts(piece)[1] for piece in lazy)
+    if (
+        n_parts > 1
+        and chunk_bytes < sizing.memory_bytes  # or else the plan will refuse it
+        and grid.needs_slabs(chunks, row_bytes, sizing)
+        and not any(grid.is_persisted(lead.data, on_cluster) for on_cluster in (False, True))
+        and all(can_slab(piece.data) for piece in lazy)
+    ):
+        slabs = grid.slabs(chunks, row_bytes, chunk_bytes, n_parts, sizing)
+        pieces = [_in_slabs(piece, slabs, n_parts) for piece in pieces]
+        chunks, reads = slabs.grid, (chunk_bytes, slabs.held_bytes)
+        sizing = replace(sizing, largest_bytes=sizing.step_bytes)
     chunks = grid.divided(chunks, row_bytes, sizing)
+    # Dask's own plan for many cuts would go through larger chunks, across slabs.
+    plan = {"threshold": math.inf} if reads[1] else {}
 
     def rechunked(piece: Piece) -> Any:
         by_axis = dict(zip(piece.sample_axes, chunks, strict=True))
         wanted = tuple(by_axis.get(axis, -1) for axis in range(piece.data.ndim))
         if is_dask_collection(piece.data):
-            return piece.data.rechunk(wanted, method="tasks")
+            return piece.data.rechunk(wanted, method="tasks", **plan)
         return da.from_array(piece.data, wanted)
 
-    return [replace(piece, data=rechunked(piece)) for piece in pieces]
+    return [replace(piece, data=rechunked(piece)) for piece in pieces], reads
+
+
+def _read_bytes(piece: Piece) -> int:
+    """A chunk's rows with all their features."""
+    rows = math.prod(piece.data.chunksize[axis] for axis in piece.sample_axes)
+    return int(rows * piece.width * piece.data.itemsize)
+
+
+def _feature_parts(piece: Piece) -> tuple[int | None, int]:
+    """The feature axis that has the most chunks, and how many."""
+    counts = [(axis, piece.data.numblocks[axis]) for axis in piece.feature_axes]
+    return max(counts, key=lambda pair: pair[1], default=(None, 1))
+
+
+def _in_slabs(piece: Piece, slabs: grid.Slabs, n_parts: int) -> Piece:
+    if not is_dask_collection(piece.data):
+        return piece
+    by_axis = dict(zip(piece.sample_axes, slabs.grid, strict=True))
+    axis, count = _feature_parts(piece)
+    if axis is not None:
+        shares = np.array_split(
+            piece.data.chunks[axis], math.ceil(slabs.n_readers * count / n_parts)
+        )
+        by_axis[axis] = tuple(int(share.sum()) for share in shares)
+    chunks = tuple(by_axis.get(k, (size,)) for k, size in enumerate(piece.data.shape))
+    return replace(piece, data=in_slabs(piece.data, chunks))
 
 
 def _with_one_feature_axis(piece: Piece, first: bool) -> Any:
@@ -201,6 +236,7 @@ def aligned_column(name: str, column: Any, table: Table) -> Any:
         import dask.array as da
 
         column = da.asarray(column.values if hasattr(column, "divisions") else column)
+        column = guarded(column)
         column = _with_lengths(column) if table.is_lazy else column.compute()
     else:
         column = np.asarray(_unmasked(column))

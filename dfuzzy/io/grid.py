@@ -9,10 +9,12 @@ import numpy as np
 
 Grid = tuple[tuple[int, ...], ...]
 
+COPIES = 4  # of what a thread is reading: stored, decoded, joined, and the next one
 _TARGET_BYTES = 32 * 2**20
 _SMALL_BYTES = 4 * 2**20
 _TINY_BYTES = 2**20
 _MANY_CHUNKS = 64
+_MOST_READERS = 32  # of a slab; each costs a task for every block
 # The Dask layers that turn an input into a table. They only move values.
 _REARRANGING = ("rechunk", "concatenate", "transpose", "getitem", "reshape", "shuffle")
 
@@ -25,6 +27,33 @@ class Sizing:
     largest_bytes: int
     result_bytes: int = 0  # what the work adds to each row
     memory_bytes: float = math.inf  # of one worker
+    working_bytes: float = math.inf  # what one worker can spend on rows
+    workers: int = 1
+    reads_ahead: bool = False  # whether a thread starts a read before its last one has been used
+
+    @property
+    def threads_each(self) -> int:
+        """How many threads a worker has."""
+        return self.threads // self.workers
+
+    @property
+    def step_bytes(self) -> int:
+        """How much of a slab a thread reads, or works on, at a time."""
+        return min(self.largest_bytes // 2, _TARGET_BYTES)
+
+    def reading_bytes(self, total: int) -> float:
+        """What a worker can spend on reads. If all rows can stay, reading them once is cheaper."""
+        spare = self.working_bytes - total / self.workers
+        return spare if spare >= self.working_bytes / 4 else self.working_bytes
+
+
+@dataclass(frozen=True)
+class Slabs:
+    """The parts in which rows are read whose chunks, taken together, are too large."""
+
+    grid: Grid
+    n_readers: int  # tasks that share out a slab's features
+    held_bytes: int  # by a worker at once
 
 
 def regular(shape: Sequence[int], chunk_shape: Sequence[int]) -> Grid:
@@ -53,14 +82,20 @@ def grouped(grid: Grid, row_bytes: int, sizing: Sizing) -> Grid:
     axes = [tuple(filter(None, lengths)) for lengths in grid]
     if math.prod(sum(lengths) / len(lengths) for lengths in axes) * 2 > target:
         return tuple(axes)
+    return joined(tuple(axes), target)
+
+
+def joined(grid: Grid, target: int) -> Grid:
+    """Neighbouring chunks together, up to `target` elements, along the last axes first."""
+    axes = list(grid)
     for axis in reversed(range(len(axes))):
         others = math.prod(max(lengths) for k, lengths in enumerate(axes) if k != axis)
-        most, joined = max(target // others, max(axes[axis])), [0]
+        most, sums = max(target // others, max(axes[axis])), [0]
         for length in axes[axis]:
-            if joined[-1] + length > most:
-                joined.append(0)
-            joined[-1] += length
-        axes[axis] = tuple(joined)
+            if sums[-1] + length > most:
+                sums.append(0)
+            sums[-1] += length
+        axes[axis] = tuple(sums)
     return tuple(axes)
 
 
@@ -73,12 +108,38 @@ def divided(grid: Grid, row_bytes: int, sizing: Sizing) -> Grid:
     fits = math.prod(largest(grid)) * row_bytes <= sizing.largest_bytes
     if fits and math.prod(map(len, grid)) >= sizing.threads:
         return grid
+    return _cut(grid, target)
+
+
+def _cut(grid: Grid, most_rows: int) -> Grid:
+    """Each chunk in the fewest equal parts, along the first axes."""
     axes = list(grid)
     for axis, lengths in enumerate(grid):
-        pieces = math.ceil(math.prod(map(max, axes)) / target)
+        others = math.prod(map(max, axes)) // max(lengths)
+        pieces = math.ceil(max(lengths) / max(most_rows // others, 1))
         step = math.ceil(max(lengths) / pieces)
-        axes[axis] = sum((regular([length], [step])[0] for length in lengths), ())
+        axes[axis] = tuple(n for length in lengths for n in regular([length], [step])[0])
     return tuple(axes)
+
+
+def needs_slabs(grid: Grid, row_bytes: int, sizing: Sizing) -> bool:
+    """Whether threads lack the room to read the rows of a chunk with all their features."""
+    whole, total = math.prod(largest(grid)) * row_bytes, math.prod(map(sum, grid)) * row_bytes
+    in_flight = COPIES * min(sizing.threads_each * whole, total)
+    return whole > sizing.largest_bytes and in_flight > sizing.reading_bytes(total)
+
+
+def slabs(grid: Grid, row_bytes: int, chunk_bytes: int, n_parts: int, sizing: Sizing) -> Slabs:
+    """The largest slabs that fit, for rows whose features lie in `n_parts` chunks."""
+    threads, total = sizing.threads_each, math.prod(map(sum, grid)) * row_bytes
+    n_readers = min(n_parts, 2 * threads, _MOST_READERS) if threads > 1 else 1
+    # Threads that fill one slab together need room for few; a part is held twice as it is cut.
+    count = min(threads, math.ceil(2 * threads / n_readers) + 1) * (1 + sizing.reads_ahead)
+    read_bytes = max(chunk_bytes, sizing.step_bytes)
+    room = sizing.reading_bytes(total) - COPIES * threads * read_bytes
+    if total > room:
+        grid = _cut(grid, max(int(max(room / count, read_bytes)) // row_bytes, 1))
+    return Slabs(grid, n_readers, min(count * math.prod(largest(grid)) * row_bytes, total))
 
 
 def is_persisted(array: Any, on_cluster: bool) -> bool:

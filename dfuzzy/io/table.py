@@ -64,6 +64,7 @@ class Table:
     nodata: np.ndarray | None = None  # (any, features), padded with NaN
     counted: bool = False  # whether finding the chunks' lengths took a pass
     read_bytes: int = 0  # the most that one task must read, before chunks are divided
+    slab_bytes: int = 0  # what a worker holds of slabs, if rows are read in those
     # By the names of Dask arrays, so that one that is replaced has none.
     recipes: Mapping[str, Recipe] = field(default_factory=dict, kw_only=True)
 

@@ -16,7 +16,7 @@ from dfuzzy.runtime.reads import Reads
 from dfuzzy.runtime.residents import ClusterResidents, LocalResidents
 from dfuzzy.runtime.workers import require_version
 
-_MERGE_FAN_IN = 16
+_MOST_GATHERED = 16
 
 
 class Branches(dict[tuple[int, int], list[Sums]]):
@@ -36,6 +36,9 @@ class _Merge:
 
     def __init__(self, jobs: Sequence[Job]) -> None:
         self.jobs = jobs
+
+    def __dask_tokenize__(self) -> str:
+        return ""  # as for `_Sweep`
 
     def __call__(self, *parts: Branches) -> Branches:
         return self.join(parts)
@@ -100,11 +103,13 @@ class LazyRows:
             inputs = [TaskRef(key) for block in group for key in self._keys[block]]
             results.append(key := (f"sweep-{name}", group[0]))
             graph[key] = Task(key, sweep, *inputs)
-        while len(results) > _MERGE_FAN_IN:
+        # In pairs, so that results are merged as they come. The last wait for no further task.
+        machines = self.plan.machines
+        while len(results) > min(machines.workers * machines.threads_each, _MOST_GATHERED):
             parts, results = results, []
-            for start in range(0, len(parts), _MERGE_FAN_IN):
+            for start in range(0, len(parts), 2):
                 results.append(key := (f"merge-{name}", len(graph)))
-                graph[key] = Task(key, merge, *map(TaskRef, parts[start : start + _MERGE_FAN_IN]))
+                graph[key] = Task(key, merge, *map(TaskRef, parts[start : start + 2]))
         return merge.total(self._residents.compute(graph, results))
 
     def release(self) -> None:

@@ -7,15 +7,15 @@ from typing import Any
 import dask.config
 from dask.utils import format_bytes, parse_bytes
 
-from dfuzzy.io.grid import Sizing, is_persisted
+from dfuzzy.io.grid import COPIES, Sizing, is_persisted
 from dfuzzy.io.table import Table
+from dfuzzy.io.tasks import futures_in
 from dfuzzy.runtime.threads import thread_count
-from dfuzzy.runtime.workers import active_client, first_workers
+from dfuzzy.runtime.workers import active_client, first_workers, host_worker
 
 _MIB = 2**20
 PROCESS_BYTES = 400 * _MIB  # Python, the libraries and compiled kernels
 USABLE_SHARE = 0.6  # of a worker's limit; Dask starts to spill at 0.6 to 0.7
-COPIES = 4  # of a block that a thread is reading: stored, decoded, joined, and the next one
 _LEAST_PROCESS_BYTES = 330 * _MIB  # the same, without a margin
 _LEAST_WORKING_BYTES = 32 * _MIB
 _LARGEST_BLOCK = 512 * _MIB
@@ -49,7 +49,15 @@ class Machines:
     def sizing(self, result_bytes: int = 0) -> Sizing:
         """The blocks that suit these machines: those in flight take at most half the room."""
         largest = min(self.working_bytes // (2 * COPIES * self.threads_each), _LARGEST_BLOCK)
-        return Sizing(self.workers * self.threads_each, largest, result_bytes, self.memory_each)
+        return Sizing(
+            self.workers * self.threads_each,
+            largest,
+            result_bytes,
+            self.memory_each,
+            self.working_bytes,
+            self.workers,
+            reads_ahead=bool(self.client),
+        )
 
     def room_each(self, busy_bytes: int) -> int:
         """What each worker can keep, beside what its running tasks hold."""
@@ -59,8 +67,10 @@ class Machines:
 def current_machines() -> Machines:
     """The active client's workers, or else this process."""
     client = active_client()
-    if client is None:
-        return _this_process()
+    return _cluster(client) if client else _this_process()
+
+
+def _cluster(client: Any) -> Machines:
     workers = first_workers(client).values()
     memory = min(worker["memory_limit"] or _local_memory() // len(workers) for worker in workers)
     return Machines(len(workers), max(worker["nthreads"] for worker in workers), memory, client)
@@ -73,6 +83,9 @@ def _this_process() -> Machines:
 def _local_memory() -> int:
     if limit := dask.config.get("dfuzzy.memory-limit", None):
         return int(parse_bytes(limit))
+    if (worker := host_worker()) and (limit := worker.memory_manager.memory_limit):
+        process = min(limit, PROCESS_BYTES / USABLE_SHARE)  # the worker's tasks share the rest
+        return int(process + (limit - process) / worker.state.nthreads)
     import psutil
     from distributed.system import memory_limit  # knows the limits of containers
 
@@ -102,6 +115,12 @@ class Plan:
     taken_bytes: Mapping[str, int] = field(default_factory=dict)
     needs: Needs = NO_NEEDS
     n_tasks: int = 1  # that a worker runs at once
+    slab_bytes: int = 0  # that a worker holds at once
+
+    @property
+    def flight_bytes(self) -> int:
+        """What a worker's threads are reading at once."""
+        return min(self.n_tasks * self.read_bytes, sum(self.block_bytes))
 
     @property
     def work_bytes(self) -> int:
@@ -114,7 +133,7 @@ class Plan:
     @property
     def busy_bytes(self) -> int:
         """What a worker holds beside its resident blocks."""
-        return COPIES * self.n_tasks * self.read_bytes + self.work_bytes
+        return COPIES * self.flight_bytes + self.slab_bytes + self.work_bytes
 
     @property
     def peak_bytes(self) -> int:
@@ -151,12 +170,17 @@ def plan_memory(
     """Keep as many blocks as safely fit; refuse a job that does not fit even if none is kept."""
     if not table.is_lazy:
         return _plan_in_memory(table, needs)
+    if host_worker() and any(futures_in(x.dask) for x in (table.values, *table.columns.values())):
+        from distributed import get_client
+
+        machines = _cluster(get_client())  # only the cluster can reach what it holds
     sizes = tuple(size for _, _, size in table.chunks())
     n_tasks = min(machines.threads_each, len(sizes))
     plan = Plan(machines, table.n_rows, table.width, sizes, 0, needs=needs, n_tasks=n_tasks)
     if is_persisted(table.values, on_cluster=bool(machines.client)):
         return _checked(replace(plan, n_resident=len(sizes), is_persisted=True))
-    plan = _checked(replace(plan, read_bytes=max(*sizes, table.read_bytes)))
+    read_bytes = max(*sizes, table.read_bytes)
+    plan = _checked(replace(plan, read_bytes=read_bytes, slab_bytes=table.slab_bytes))
     taken = _taken_bytes(machines.client) if keep and machines.client else {}
     n_resident = 0
     for used in list(taken.values()) or [0] * machines.workers:
@@ -191,7 +215,7 @@ def _checked(plan: Plan) -> Plan:
     if not machines.client:  # nothing pauses threads, so a low limit only makes them stream
         process = min(process, machines.memory_each // 3)
     # One read needs its stored and its decoded form; Dask pauses a worker at 0.8 of its limit.
-    reading = 2 * min(plan.n_tasks * read_bytes, sum(plan.block_bytes))
+    reading = 2 * plan.flight_bytes + plan.slab_bytes
     if (needed := int((process + reading + plan.work_bytes) / 0.8)) <= machines.memory_each:
         return plan
     if reading >= plan.work_bytes:

@@ -13,7 +13,7 @@ from dask.task_spec import DataNode
 
 from dfuzzy.runtime.memory import Plan, current_machines
 from dfuzzy.runtime.reads import Reads
-from dfuzzy.runtime.workers import check_workers, gather
+from dfuzzy.runtime.workers import check_workers, gather, host_worker
 
 Keys = Sequence[tuple[Any, ...]]  # of each block's arrays
 
@@ -35,7 +35,7 @@ class LocalResidents:
         graph |= {key: DataNode(key, array) for key, array in self._held.items()}
         n_kept = 0 if self._plan.is_persisted else self._plan.n_resident
         keep = [key for key in _flat(self._keys[:n_kept]) if key not in self._held]
-        if get := get_scheduler():
+        if not host_worker() and (get := get_scheduler()):
             sums, kept = get(graph, [results, keep])
         else:  # on a pool of our own, so that after an error no task is left running
             with ThreadPoolExecutor(self._plan.machines.threads_each) as pool:
@@ -87,7 +87,7 @@ class ClusterResidents:
         held = set(_flat([self._keys[block] for block in self._held]))
         graph = graph | self._reads.graph(_flat(self._keys), held)
         # Using a block comes before loading another, so that lost ones do not pile up.
-        futures = self._client.get(graph, results, sync=False, priority=1)
+        futures = self._client.get(self._reads.annotated(graph), results, sync=False, priority=1)
         return gather(self._client, futures, self._watch)
 
     def release(self) -> None:
@@ -144,9 +144,8 @@ class ClusterResidents:
 
     def _load(self, blocks: list[int], worker: str) -> None:
         keys = [list(self._keys[block]) for block in blocks]
-        graph = self._reads.graph(_flat(keys))
-        where = {"workers": [worker], "allow_other_workers": True}
-        futures = self._client.get(graph, keys, sync=False, **where)
+        graph = self._reads.annotated(self._reads.graph(_flat(keys)), worker)
+        futures = self._client.get(graph, keys, sync=False)
         self._held.update(zip(blocks, futures, strict=True))
         self._homes.update(dict.fromkeys(blocks, worker))
 

@@ -2,8 +2,9 @@
 
 import itertools
 import os
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from functools import cache
 from typing import TypeVar
@@ -14,6 +15,7 @@ from dask.system import CPU_COUNT
 
 from dfuzzy.kernels.sweep import Block, Preparation
 from dfuzzy.runtime.jobs import Job, Sums, merge_results, run_jobs
+from dfuzzy.runtime.workers import host_worker
 
 T = TypeVar("T")
 
@@ -24,8 +26,11 @@ _LARGEST_SLICE = 2**26
 
 
 def thread_count() -> int:
-    """How many threads work in this process: Dask's `num_workers`, or all usable cores."""
-    return int(dask.config.get("num_workers", None) or CPU_COUNT)
+    """How many threads work in this process: Dask's `num_workers`, or all usable cores.
+
+    A worker's task has one, since the other cores are for its other tasks.
+    """
+    return int(dask.config.get("num_workers", None) or (1 if host_worker() else CPU_COUNT))
 
 
 @cache
@@ -41,24 +46,34 @@ def map_slices(
 
     `effort` is the work on a row, in ordinary passes.
     """
+    return list(_each_slice(block, work, length, effort))
+
+
+def _each_slice(
+    block: Block, work: Callable[[Block, slice], T], length: int | None, effort: int
+) -> Iterator[T]:
+    """The results in order. No more are made than the threads can have in hand."""
     n_rows, n_features = block.values.shape
     size = n_rows * (n_features + 8) * effort
     threads = min(thread_count(), size // _SMALLEST_SLICE, n_rows) if size > _SMALLEST_SLICE else 1
     count = min(n_rows, threads * (1 + size // (threads * _LARGEST_SLICE)))
     edges = [*range(0, n_rows, length or -(-n_rows // count)), n_rows] if n_rows else []
     if len(edges) <= 2:
-        return [work(block, slice(None))]
+        yield work(block, slice(None))
+        return
 
     def on_slice(start: int, stop: int) -> T:
         part = replace(block.take(slice(start, stop)), run_starts=np.array([start], np.int64))
         return work(part, slice(start, stop))
 
-    (first, *others) = itertools.pairwise(edges)
-    pool = _pool(thread_count(), os.getpid())
-    if len(others) >= threads:
-        return list(pool.map(on_slice, edges[:-1], edges[1:]))
-    rest = [pool.submit(on_slice, *part) for part in others]
-    return [on_slice(*first), *(future.result() for future in rest)]
+    parts, pool = deque(itertools.pairwise(edges)), _pool(thread_count(), os.getpid())
+    own = parts.popleft() if len(parts) <= threads else None  # which saves waking a thread
+    running: deque[Future[T]] = deque()
+    while parts or running:
+        while parts and len(running) <= thread_count():
+            running.append(pool.submit(on_slice, *parts.popleft()))
+        yield on_slice(*own) if own else running.popleft().result()
+        own = None
 
 
 def run_in_memory(
@@ -66,5 +81,5 @@ def run_in_memory(
 ) -> list[Sums]:
     """One pass over a block."""
     effort = 1 + max(job.scratch_lines for job in jobs) // 24
-    results = map_slices(block, lambda part, _: run_jobs(part, preparation, jobs), length, effort)
+    results = _each_slice(block, lambda part, _: run_jobs(part, preparation, jobs), length, effort)
     return merge_results(jobs, results)

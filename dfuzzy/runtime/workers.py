@@ -2,10 +2,12 @@
 
 import asyncio
 import concurrent.futures
+import contextlib
 import logging
 import pydoc
+import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import dask.config
@@ -19,8 +21,27 @@ logger = logging.getLogger("dfuzzy")
 _WATCH_SECONDS = 0.5
 
 
+def host_worker() -> Any:
+    """The worker whose task this is, or None."""
+    if distributed := sys.modules.get("distributed"):
+        with contextlib.suppress(ValueError):
+            return distributed.get_worker()
+    return None
+
+
 def active_client() -> Any:
-    """The `distributed.Client` that Dask would use now, or None."""
+    """The `distributed.Client` that Dask would use now, or None.
+
+    A worker's task stays on its thread unless it asks for a client. Many tasks may be fitting at
+    once, and each would plan for all of the cluster's memory.
+    """
+    if host_worker():
+        from distributed import Client
+
+        try:
+            return Client.current(allow_global=False)
+        except ValueError:
+            return None
     owner = getattr(get_scheduler(), "__self__", None)
     return owner if hasattr(owner, "scheduler_info") else None
 
@@ -57,6 +78,18 @@ def first_workers(client: Any) -> dict[str, Any]:
     return dict(workers)
 
 
+@contextlib.contextmanager
+def _thread_given_up() -> Iterator[None]:
+    """Let a worker run other tasks on the thread of this one, which may be waiting for them."""
+    with contextlib.ExitStack() as stack:
+        if host_worker():
+            from distributed import worker_client
+
+            stack.enter_context(worker_client())
+        yield
+
+
+@_thread_given_up()
 def gather(client: Any, futures: Sequence[Any], watch: Callable[[], None] = lambda: None) -> Any:
     """The futures' results, after which they are released. `watch` is called now and then."""
     from distributed import KilledWorker

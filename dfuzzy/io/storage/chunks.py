@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import sys
 import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -29,10 +30,20 @@ class NamedChunks:
     def __post_init__(self) -> None:
         self.shape, self.dtype, self.ndim = self.array.shape, self.array.dtype, self.array.ndim
 
-    def __getitem__(self, region: tuple[slice, ...]) -> np.ndarray:
+    @classmethod
+    def of_zarr(cls, source: Any) -> Any:
+        """`source` with the names of the zarr array that it reads, if it reads all of one."""
+        from dfuzzy.io.storage.presence import zarr_array_in
+
+        array = zarr_array_in(source)
+        if array is None or array.shape != source.shape:
+            return source
+        return cls(source, array.chunks, repr(array.path) if array.path else "the array")
+
+    def __getitem__(self, region: Any) -> np.ndarray:
         try:
             return np.asarray(self.array[region])
-        except MemoryError:
+        except (FileNotFoundError, MemoryError):
             raise
         except Exception as error:
             if math.prod(self.chunk_shape) == 1:  # it is stored in one piece
@@ -40,14 +51,13 @@ class NamedChunks:
             self._find_fault(region)
             raise
 
-    def _find_fault(self, region: tuple[slice, ...]) -> None:
-        spans = [part.indices(size)[:2] for part, size in zip(region, self.shape, strict=True)]
-        indices = [
-            range(start // step, math.ceil(stop / step))
-            for (start, stop), step in zip(spans, self.chunk_shape, strict=True)
-        ]
+    def _find_fault(self, region: Any) -> None:
+        indices = []
+        for part, size, step in zip(region, self.shape, self.chunk_shape, strict=False):
+            read = range(size)[part] if isinstance(part, slice) else np.ravel(part).tolist()
+            indices.append(sorted({position // step for position in read}))
         for index in itertools.product(*indices):
-            steps = zip(index, self.chunk_shape, strict=True)
+            steps = zip(index, self.chunk_shape, strict=False)
             try:
                 np.asarray(self.array[tuple(slice(i * n, (i + 1) * n) for i, n in steps)])
             except Exception as error:
@@ -65,7 +75,7 @@ def lazy_blocks(
     sizing: grid.Sizing,
     name: str,
 ) -> Any:
-    """A Dask array whose every task reads whole stored chunks, with all their features."""
+    """A Dask array whose tasks read whole stored chunks, with all their features if they fit."""
     import dask.array as da
 
     if 0 in array.shape:
@@ -77,6 +87,15 @@ def lazy_blocks(
     )
     blocks = grid.grouped(tuple(stored[axis] for axis in sample_axes), row_bytes, sizing)
     by_axis = dict(zip(sample_axes, blocks, strict=True))
+    if grid.needs_slabs(blocks, row_bytes, sizing):
+        features = [axis for axis in range(array.ndim) if axis not in by_axis]
+        each = math.prod(grid.largest(blocks)) * array.dtype.itemsize
+        parts = grid.joined(tuple(stored[axis] for axis in features), sizing.step_bytes // each)
+        by_axis |= zip(features, parts, strict=True)
+    if "zarr" in sys.modules:
+        from dfuzzy.io.storage.presence import insisting
+
+        array = insisting(array)
     return da.from_array(
         NamedChunks(array, chunk_shape, name),
         tuple(by_axis.get(axis, -1) for axis in range(array.ndim)),
