@@ -9,6 +9,7 @@ import pytest
 import xarray as xr
 import yaml
 from distributed import Security
+from distributed.comm import get_address_host
 
 import dfuzzy
 from dfuzzy.runtime.clusters.config import worker_certificates
@@ -97,6 +98,19 @@ def test_ssh(ssh, store, expected, tmp_path):
         assert [len(x) for x in ports] == [3, 2], ports
         for process in psutil.process_iter(["cmdline", "environ"]):
             assert "PRIVATE KEY" not in str(process.info)
+    eventually(is_quiet)
+
+
+@pytest.mark.parametrize(
+    ("hosts", "addresses"),
+    [(["localhost", "node2"], {"10.77.0.10", "10.77.0.2"}), (["localhost"], {"127.0.0.1"})],
+)
+def test_ssh_with_localhost_first(hosts, addresses, ssh, store, expected):
+    with dfuzzy.connect(ssh | {"hosts": hosts}) as client:
+        client.wait_for_workers(len(hosts), timeout=120)
+        assert set(map(get_address_host, client.nthreads())) == addresses
+        assert client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.ip) in addresses
+        assert_same_fit(new_model().fit(store), expected, 1e-5)
     eventually(is_quiet)
 
 

@@ -3,9 +3,11 @@ import socket
 import sys
 from importlib.resources import files
 from pathlib import Path
+from unittest.mock import AsyncMock
 
 import dask.array as da
 import jsonschema
+import kr8s
 import pytest
 import yaml
 from click.testing import CliRunner
@@ -178,3 +180,21 @@ def test_the_kubernetes_manifest_fits_the_operators_schema():
         assert parsed["dashboard_address"].startswith("127.0.0.1:")
     container["resourses"] = {}
     assert not jsonschema.Draft4Validator(schema).is_valid(manifest["spec"])
+
+
+def test_a_pod_that_never_starts_ends_the_wait_and_the_cluster(monkeypatch):
+    """The operator's own client runs here, on a stand-in for Kubernetes' resources."""
+    from dask_kubernetes.operator import networking
+    from dask_kubernetes.operator.kubecluster import kubecluster
+
+    resource = AsyncMock(**{"exists.return_value": False})
+    kind = AsyncMock(return_value=resource, **{"get.return_value": resource})
+    absent = AsyncMock(**{"get.side_effect": kr8s.NotFoundError("no pod is running")})
+    monkeypatch.setattr(kubecluster, "DaskCluster", kind)
+    monkeypatch.setattr(kubecluster.KubeCluster, "_watch_component_status", AsyncMock())
+    monkeypatch.setattr(networking, "Pod", absent)
+    settings = {"kind": "kubernetes", "image": "absent", "memory_limit": "2GiB", "namespace": "a"}
+    assert "pod did not start in 1.00 s" in refusal(settings | {"wait": 1})
+    assert absent.get.await_count > 1
+    resource.create.assert_awaited_once()
+    resource.delete.assert_awaited_once()

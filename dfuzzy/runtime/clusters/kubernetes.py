@@ -1,13 +1,19 @@
 """A DaskCluster for the Dask operator. Its default manifest runs commands that Dask has dropped."""
 
+import asyncio
+import contextlib
+import math
 import uuid
 from typing import Any
+
+from dask.utils import format_time
 
 from dfuzzy.extras import require_extra
 from dfuzzy.runtime.clusters.config import LOOPBACK_HTTP, Config
 from dfuzzy.runtime.workers import patience
 
 _COMM_PORT, _DASHBOARD_PORT = 8786, 8787
+_SECONDS_TO_DELETE = 60
 _SCHEDULER_MEMORY = "2Gi"
 
 
@@ -73,13 +79,31 @@ def start(config: Config) -> Any:
     require_extra("kubernetes", "dask_kubernetes")
     from dask_kubernetes.operator import KubeCluster
 
+    seconds = patience()
+
+    class Bounded(KubeCluster):
+        async def _start(self) -> None:
+            # Its own timeouts never start for a pod that is unschedulable, or lacks its image.
+            try:
+                await asyncio.wait_for(super()._start(), seconds)
+            except Exception:
+                with contextlib.suppress(Exception):  # the first error is the one that explains
+                    await asyncio.wait_for(self.close(), _SECONDS_TO_DELETE)
+                raise
+
     try:
-        return KubeCluster(
+        return Bounded(
             custom_cluster_spec=manifest(config),
-            resource_timeout=int(patience()),
+            resource_timeout=math.ceil(seconds),
             quiet=True,
             **config.pick("namespace"),
         )
+    except TimeoutError as error:
+        raise TimeoutError(
+            f"the scheduler's pod did not start in {format_time(seconds)}; `kubectl get events` "
+            "says why: check the image, the quota and that the Dask operator runs, or allow longer "
+            "with `wait` in the cluster's file"
+        ) from error
     except Exception as error:  # its Kubernetes and HTTP clients raise many kinds
         raise RuntimeError(
             f"the Kubernetes cluster did not start ({error}); check that kubectl reaches the "

@@ -25,11 +25,16 @@ _SECONDS_TO_END = 10
 def start(config: Config) -> Any:
     """Start the scheduler on its host, then the workers on theirs."""
     require_extra("clusters", "asyncssh")
+    from asyncssh import SSHClientConnectionOptions
+
     security = config.security()
+    # An alias in ~/.ssh/config means nothing on the other hosts.
+    addresses = [SSHClientConnectionOptions(host=host).host for host in config["hosts"]]
 
     def spec(kind: type, host: str, options: dict[str, Any], count: int = 1) -> dict[str, Any]:
         certificates = security and worker_certificates(security)
         order = {"options": options | config.pick("interface"), "count": count, "tls": certificates}
+        order["hosts"] = addresses
         return {"cls": kind, "options": {"config": config, "host": host, "order": order}}
 
     options = {"dashboard_address": LOOPBACK_HTTP} | config.pick("memory_limit", "local_directory")
