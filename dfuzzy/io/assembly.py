@@ -1,5 +1,6 @@
 """Putting arrays together into a table: features side by side, and columns on the same grid."""
 
+import collections
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -10,13 +11,12 @@ from dask.base import is_dask_collection
 
 from dfuzzy.io import grid
 from dfuzzy.io.frames import Frame
-from dfuzzy.io.request import Request, locate
+from dfuzzy.io.request import Request, listing, locate
 from dfuzzy.io.slabs import can_slab, in_slabs
 from dfuzzy.io.storage.guards import guarded
 from dfuzzy.io.table import Schema, Table
 
 MAX_FEATURES = 100_000
-_NODATA_ATTRIBUTES = ("_FillValue", "missing_value", "nodata", "nodatavals")
 
 
 @dataclass(frozen=True)
@@ -37,12 +37,6 @@ class Piece:
     def features_last(self) -> bool:
         """Whether a row's features are neighbours in memory."""
         return self.data.ndim - 1 in self.feature_axes
-
-
-def declared_nodata(attributes: Mapping[Any, Any]) -> tuple[float, ...]:
-    """The nodata values that a variable's attributes declare."""
-    declared = [value for key in _NODATA_ATTRIBUTES for value in np.ravel(attributes.get(key, []))]
-    return tuple({float(value) for value in declared if isinstance(value, np.number)})
 
 
 def has_unknown_lengths(array: Any) -> bool:
@@ -74,9 +68,20 @@ def assemble(
     if table.is_lazy:
         table = replace(table, values=values.rechunk({table.feature_axis: -1}))
     if request.expected and request.expected.names and schema.names:
-        table = take_features(table, locate(request.expected.names, schema.names, "feature"))
+        table = take_features(table, _matched(request.expected.names, schema.names))
     aligned = {name: aligned_column(name, column, table) for name, column in columns.items()}
     return replace(table, columns=aligned)
+
+
+def _matched(expected: Sequence[str], names: Sequence[str]) -> list[int]:
+    """Where a model's features are. Those that share a name can be told only by their order."""
+    repeated = [name for name, count in collections.Counter(expected).items() if count > 1]
+    if repeated and list(expected) != list(names):
+        raise ValueError(
+            f"the model has more than one feature {listing(repeated)}, so it takes only data with "
+            "the same names in the same order; give the features distinct names, and fit again"
+        )
+    return locate(expected, names, "feature")
 
 
 def take_features(table: Table, positions: Sequence[int]) -> Table:

@@ -12,6 +12,7 @@ from scipy.special import entr
 
 from dfuzzy.analysis.outcome import Outcome, Source
 from dfuzzy.io.frames import CLUSTER
+from dfuzzy.io.location.mappings import is_mapping
 from dfuzzy.plot.style import WIDTH, colors, name_ticks, panels, plain, whole_ticks
 
 _MOST_CELLS = 1000  # along a side of the picture
@@ -139,9 +140,7 @@ def _slices(layer: xr.DataArray, dims: list[Hashable]) -> tuple[list[dict[Any, A
 
 def _is_position(coordinate: xr.DataArray) -> bool:
     """Whether a coordinate says where a slice is, unlike one that only carries a CRS."""
-    return not coordinate.ndim and not {"crs_wkt", "grid_mapping_name", "GeoTransform"} & set(
-        coordinate.attrs
-    )
+    return not coordinate.ndim and not is_mapping(coordinate)
 
 
 def _text(coordinate: xr.DataArray) -> list[str]:

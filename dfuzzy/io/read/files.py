@@ -4,6 +4,7 @@ import os
 from typing import Any
 
 from dfuzzy.extras import require_extra
+from dfuzzy.io.read.arrays import dimension_names
 from dfuzzy.io.storage.paths import (
     FORMATS,
     File,
@@ -11,7 +12,6 @@ from dfuzzy.io.storage.paths import (
     expand,
     format_of,
     is_remote,
-    natural_order,
     shown,
 )
 from dfuzzy.io.storage.redaction import redacting
@@ -59,8 +59,8 @@ def open_data(path: Any, storage_options: Options = None, **text: Any) -> Any:
         from dfuzzy.io.read.formats.npy import open_npy
 
         return open_npy(files[0])
+    require_extra("raster", "rioxarray")
     if kind == "geotiff":
-        require_extra("raster", "rioxarray")
         from dfuzzy.io.read.formats.geotiff import open_geotiff
 
         return open_geotiff(files[0])
@@ -98,22 +98,14 @@ def _open_zarr(path: Any, storage_options: Options) -> Any:
 
             return open_parquet([file])
         raise FileNotFoundError(f"there is no zarr store at {file.name}; check the path") from error
-    return node if isinstance(node, zarr.Array) else _from_zarr(node, shown(path))
+    return _from_zarr(node, shown(path))
 
 
-def _from_zarr(group: Any, name: str) -> Any:
-    import xarray as xr
+def _from_zarr(node: Any, name: str) -> Any:
+    import zarr
 
-    try:
-        consolidated = group.metadata.consolidated_metadata is not None
-        data = xr.open_zarr(group.store, group.path or None, chunks=None, consolidated=consolidated)
-    except KeyError as error:  # its arrays have no dimension names
-        arrays = dict(group.arrays())
-        if len(arrays) != 1:
-            raise ValueError(
-                f"{name} is a group of unlabelled arrays; add one of {sorted(arrays)} to the path"
-            ) from error
-        return arrays.popitem()[1]
-    # A store lists its arrays in no fixed order.
-    names = sorted(data.data_vars, key=natural_order)
-    return xr.Dataset({name: data.variables[name] for name in names}, data.coords)
+    if isinstance(node, zarr.Array) and not dimension_names(node):
+        return node  # without the wait for xarray's import
+    from dfuzzy.io.read.formats.zarr_stores import open_group, open_variable
+
+    return open_variable(node) if isinstance(node, zarr.Array) else open_group(node, name)

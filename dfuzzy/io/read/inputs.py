@@ -31,7 +31,7 @@ def is_tabular(X: Any) -> bool:
 
 def opened(X: Any) -> Any:
     """The contents of a path or URL, lazily; anything else as it is."""
-    if isinstance(X, str | os.PathLike) or is_a(X, "zarr", "Group"):
+    if isinstance(X, str | os.PathLike) or is_a(X, "zarr", "Group", "Array"):
         from dfuzzy.io.read.files import open_data
 
         return open_data(X)

@@ -9,17 +9,16 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from dfuzzy.io.assembly import Piece, assemble, declared_nodata, take_features
-from dfuzzy.io.axes import with_current_transform
-from dfuzzy.io.frames import CLUSTER, LabelledFrame, check_free, free_names
-from dfuzzy.io.read.bands import by_number, matching_bands
+from dfuzzy.io.assembly import Piece, assemble, take_features
+from dfuzzy.io.frames import CLUSTER, check_free
+from dfuzzy.io.read.bands import band_attributes, by_number, matching_bands, with_band_labels
+from dfuzzy.io.read.decoding import decoded
+from dfuzzy.io.read.surroundings import frame_of, not_measured
 from dfuzzy.io.request import Request, as_list, listing, locate
 from dfuzzy.io.storage.chunks import lazy_blocks
-from dfuzzy.io.storage.paths import FORMATS
 from dfuzzy.io.table import Schema, Table
 
 _USUAL_FEATURE_DIMS = {"band", "channel", "feature", "variable", "wavelength"}
-_NETCDF_FLOAT_FILL = 9.969209968386869e36
 
 
 def read_labelled(X: xr.DataArray | xr.Dataset, request: Request) -> Table:
@@ -41,11 +40,11 @@ def read_labelled(X: xr.DataArray | xr.Dataset, request: Request) -> Table:
     pieces = []
     for name, variable in variables.items():
         own = [dim for dim in feature_dims if dim in variable.dims]
-        loaded = _opened(variable, name, sample_dims, row_bytes, request)
+        loaded, nodata = _opened(X[name], sample_dims, row_bytes, request)
         if not set(sample_dims) <= set(variable.dims):
             loaded = loaded.set_dims({dim: X.sizes[dim] for dim in own} | sizes)
         axes = loaded.get_axis_num(sample_dims), loaded.get_axis_num(own)
-        pieces.append(Piece(loaded.data, *axes, _nodata(variable)))
+        pieces.append(Piece(loaded.data, *axes, nodata))
 
     schema = Schema(
         sum(piece.width for piece in pieces),
@@ -57,7 +56,7 @@ def read_labelled(X: xr.DataArray | xr.Dataset, request: Request) -> Table:
         name: _column(name, source, X, sample_dims, row_bytes, request)
         for name, source in request.columns.items()
     }
-    table = assemble(pieces, schema, _frame(X, widest, sample_dims), columns, request)
+    table = assemble(pieces, schema, frame_of(X, names, widest, sample_dims), columns, request)
     if picks is None or (request.expected and schema.names):
         return table
     dim = feature_dims[0]
@@ -77,18 +76,18 @@ def choices(X: xr.DataArray | xr.Dataset, request: Request) -> list[Any]:
 def _as_dataset(X: xr.DataArray | xr.Dataset) -> xr.Dataset:
     if isinstance(X, xr.Dataset):
         return X
-    return X.to_dataset(name="values" if X.name is None or X.name in X.coords else X.name)
+    return with_band_labels(X).to_dataset(
+        name="values" if X.name is None or X.name in X.coords else X.name
+    )
 
 
 def _variables(X: xr.Dataset, request: Request) -> tuple[list[Hashable], list[Any] | None]:
     """The variables to cluster, and the labels to pick along the feature dimension, if any."""
-    bounds = {(c.encoding | c.attrs).get("bounds") for c in X.coords.values()}
+    others = not_measured(X) | request.not_features
     usable = [
         name
         for name, variable in X.data_vars.variables.items()
-        if variable.ndim
-        and variable.dtype.kind in "biuf"
-        and name not in bounds | request.not_features
+        if variable.ndim and variable.dtype.kind in "biuf" and name not in others
     ]
     available = list(X.variables)
     expected = request.expected
@@ -123,6 +122,8 @@ def _feature_dims(
     usual = [dim for dim in dims if str(dim).lower().removesuffix("s") in _USUAL_FEATURE_DIMS]
     if len(usual) == 1 and len(dims) > 1:
         return usual
+    if len(dims) == 2 and request.expected and request.expected.variables is None:
+        return dims[1:]  # as in the plain array that the model was fitted on
     if insist and (usual or len(names) == 1) and len(dims) > 1:
         raise ValueError(
             f"it is unclear which dimensions are features: set feature_dims to some of "
@@ -151,27 +152,19 @@ def _check_dims(
 
 
 def _opened(
-    variable: xr.Variable,
-    name: Hashable,
-    sample_dims: Sequence[Hashable],
-    row_bytes: int,
-    request: Request,
-) -> xr.Variable:
-    """The variable, as Dask blocks if it still lies in its file."""
+    array: xr.DataArray, sample_dims: Sequence[Hashable], row_bytes: int, request: Request
+) -> tuple[xr.Variable, tuple[float, ...]]:
+    """The values, as Dask blocks if they still lie in their file, and those that mark gaps."""
+    variable, name = array.variable, repr(array.name)
     if variable.chunks is not None or variable._in_memory:
-        return variable
-    preferred = variable.encoding.get("preferred_chunks", {})
-    chunk_shape = [int(np.max(preferred.get(dim, 1))) for dim in variable.dims]
-    axes = [axis for axis, dim in enumerate(variable.dims) if dim in sample_dims]
-    data = lazy_blocks(variable, chunk_shape, axes, row_bytes, request.sizing(), repr(name))
-    return xr.Variable(variable.dims, data)
-
-
-def _nodata(variable: xr.Variable) -> tuple[float, ...]:
-    """The declared values, and the default fill that `xr.open_dataset` leaves in floats."""
-    is_netcdf = str(variable.encoding.get("source")).lower().endswith(FORMATS["netcdf"])
-    unmasked = is_netcdf and variable.dtype.kind == "f" and "_FillValue" not in variable.encoding
-    return declared_nodata(variable.attrs) + (_NETCDF_FLOAT_FILL,) * unmasked
+        data = variable.data
+    else:
+        preferred = variable.encoding.get("preferred_chunks", {})
+        chunk_shape = [int(np.max(preferred.get(dim, 1))) for dim in variable.dims]
+        axes = [axis for axis, dim in enumerate(variable.dims) if dim in sample_dims]
+        data = lazy_blocks(variable, chunk_shape, axes, row_bytes, request.sizing(), name)
+    data, nodata = decoded(data, band_attributes(array), variable.encoding)
+    return xr.Variable(variable.dims, data), nodata
 
 
 def _feature_names(
@@ -219,28 +212,7 @@ def _column(
             if not X.indexes[dim].isin(source.indexes[dim]).all():
                 raise ValueError(f"{name} lacks some of the data's {dim!r} labels; align it first")
             source = source.sel({dim: X[dim]})
-    variable = _opened(source.variable, name, sample_dims, row_bytes, request)
+    variable, nodata = _opened(source.rename(name), sample_dims, row_bytes, request)
+    for value in nodata:
+        variable = variable.where(variable != value)
     return variable.set_dims(sample_dims).data
-
-
-def _frame(X: xr.Dataset, lead: xr.Variable, sample_dims: tuple[Hashable, ...]) -> LabelledFrame:
-    mappings = [
-        str(name)
-        for name, variable in X.variables.items()
-        if {"crs_wkt", "grid_mapping_name", "spatial_ref"} & set(variable.attrs)
-    ]
-    X = X.set_coords(mappings)
-    elsewhere = [n for n, c in X.coords.variables.items() if not set(c.dims) <= set(sample_dims)]
-    kept = X.coords.to_dataset().drop_vars(elsewhere)
-    if CLUSTER in kept.coords:
-        kept = kept.rename_vars({CLUSTER: free_names([CLUSTER], [*kept.coords, *sample_dims])[0]})
-    declared = (lead.encoding | lead.attrs).get("grid_mapping")
-    mapping = declared if declared in mappings else next(iter(mappings), None)
-    if mapping in kept.coords:
-        kept = with_current_transform(kept, str(mapping))
-    axis = next((k for k, dim in enumerate(lead.dims) if dim not in sample_dims), None)
-    if axis is None:
-        axis = int(len(sample_dims) == 1)
-    return LabelledFrame(
-        sample_dims, axis, {"grid_mapping": mapping} if mapping else {}, coords=kept.coords
-    )

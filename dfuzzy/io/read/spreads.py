@@ -32,7 +32,7 @@ def read_with_spreads(X: Any, spread: Any, request: Request) -> Table:
     elif isinstance(spread, list | tuple | np.ndarray) and np.shape(spread) == (table.width,):
         spreads = _uniform(table, np.asarray(spread))
     else:
-        spreads = read_table(_like(X, spread), request)
+        spreads = read_table(_like(X, opened(spread)), request)
         if (own := spreads.schema.names) and set(own) == set(table.schema.labels):
             spreads = take_features(spreads, locate(table.schema.labels, own, "spread"))
     if (spreads.sample_shape, spreads.width) != (table.sample_shape, table.width):

@@ -9,14 +9,16 @@ import numpy as np
 import rasterio
 import xarray as xr
 from rasterio.enums import ColorInterp, MaskFlags
-from rioxarray.rioxarray import affine_to_coords
-from xarray.backends import BackendArray
-from xarray.core import indexing
 
-from dfuzzy.io.frames import BAND_NUMBER
+from dfuzzy.io.location.from_gdal import georeferenced
+from dfuzzy.io.read.bands import band_coordinates
+from dfuzzy.io.read.decoding import Packing
+from dfuzzy.io.read.lazy import lazy_variable
 from dfuzzy.io.storage.paths import File
 
 CACHE_BYTES = 128 * 2**20  # GDAL would take a twentieth of the machine's memory
+COLOURS = ("red", "green", "blue")
+_ALPHA_BLOCKS = 16  # that show something, by which an alpha band is judged
 
 # Not a `catch_warnings` block, which is unsafe on threads. A plain TIFF is a fine input.
 warnings.filterwarnings("ignore", category=rasterio.errors.NotGeoreferencedWarning)
@@ -34,88 +36,120 @@ def opened_raster(file: File) -> Iterator[Any]:
             yield source
 
 
-class _Bands(BackendArray):
-    """The bands other than alpha. If masked or packed they are floats, with NaN for gaps."""
+def _is_transparency(source: Any, number: int) -> bool:
+    """Whether a band is alpha in fact: most of the pixels that it shows, it shows in full.
+
+    GDAL tags the fourth of four bands of bytes as alpha unless told otherwise, infrared or not.
+    """
+    if source.colorinterp[number - 1] != ColorInterp.alpha or source.count == 1:
+        return False
+    if source.driver != "GTiff":
+        return True
+    counts = -(-np.array(source.shape) // source.block_shapes[number - 1])
+    shown: list[np.ndarray] = []
+    for block in np.random.default_rng(0).permutation(counts.prod()):
+        window = source.block_window(number, *divmod(int(block), int(counts[1])))
+        values = source.read(number, window=window)
+        shown += [values[values > 0]] if (values > 0).any() else []
+        if len(shown) == _ALPHA_BLOCKS:
+            break
+    if not shown:
+        return True
+    values = np.concatenate(shown)
+    return bool(2 * np.count_nonzero(values == values.max()) >= values.size)
+
+
+class _Bands:
+    """A file's measurements. If masked or packed they are floats, with NaN for gaps."""
 
     def __init__(self, file: File, source: Any) -> None:
-        kinds = dict(zip(source.indexes, source.colorinterp, strict=True))
-        self.file = file
-        self.alpha = [number for number, kind in kinds.items() if kind == ColorInterp.alpha]
-        self.numbers = np.array([number for number in kinds if number not in self.alpha])
+        self.file, self.nodata = file, source.nodata
+        self.alpha = [number for number in source.indexes if _is_transparency(source, number)]
+        self.numbers = np.array([number for number in source.indexes if number not in self.alpha])
+        self.descriptions = tuple(source.descriptions[number - 1] for number in self.numbers)
         self.scales = np.array(source.scales)[self.numbers - 1, None, None]
         self.offsets = np.array(source.offsets)[self.numbers - 1, None, None]
-        self.nodata = source.nodata
-        has_mask = any(MaskFlags.per_dataset in flags for flags in source.mask_flag_enums)
-        is_packed = (self.scales != 1).any() or self.offsets.any()
-        self.is_decoded = bool(self.alpha or has_mask or is_packed)
+        flags = set(source.mask_flag_enums[0])
+        self.has_mask = MaskFlags.per_dataset in flags and MaskFlags.alpha not in flags
+        packing = Packing(self.scales, self.offsets)
+        self.is_decoded = bool(self.alpha or self.has_mask or packing)
         self.shape, self.dtype = (len(self.numbers), *source.shape), np.dtype(source.dtypes[0])
         if self.is_decoded:
-            self.dtype = np.result_type(self.dtype, np.float32)
+            self.dtype = packing.dtype(self.dtype)
 
-    def __getitem__(self, key: Any) -> Any:
-        support = indexing.IndexingSupport.BASIC
-        return indexing.explicit_indexing_adapter(key, self.shape, support, self._read)
-
-    def _read(self, key: tuple[Any, ...]) -> Any:
-        parts = [part if isinstance(part, slice) else slice(part, part + 1) for part in key]
-        bands, rows, columns = (range(n)[part] for n, part in zip(self.shape, parts, strict=True))
+    def __getitem__(self, box: tuple[slice, ...]) -> Any:
+        bands, rows, columns = (range(n)[part] for n, part in zip(self.shape, box, strict=True))
         if not (bands and rows and columns):
-            values = np.empty((len(bands), len(rows), len(columns)), self.dtype)
-        else:
-            window = (rows[0], rows[-1] + 1), (columns[0], columns[-1] + 1)
-            values = self._window(list(bands), window)[:, :: rows.step, :: columns.step]
-        return values[tuple(slice(None) if isinstance(part, slice) else 0 for part in key)]
-
-    def _window(self, bands: list[int], window: Any) -> Any:
-        numbers = self.numbers[bands].tolist()
+            return np.empty((len(bands), len(rows), len(columns)), self.dtype)
+        window = (rows[0], rows[-1] + 1), (columns[0], columns[-1] + 1)
         with opened_raster(self.file) as source:
-            stored = source.read(numbers, window=window)
-            if not self.is_decoded:
-                return stored
-            gaps = source.read_masks(numbers, window=window) == 0
-            # GDAL's mask is only one of nodata, alpha and a mask band, and a file may have all.
-            if self.alpha:
-                gaps |= (source.read(self.alpha, window=window) == 0).any(axis=0)
-            if self.nodata is not None:
-                gaps |= stored == self.nodata
-        values = stored.astype(self.dtype, copy=False)
-        values[gaps] = np.nan
-        values *= self.scales[bands]
-        values += self.offsets[bands]
+            return self._values(source, list(bands), window)[:, :: rows.step, :: columns.step]
+
+    def _values(self, source: Any, bands: list[int], window: Any) -> Any:
+        stored = source.read(self.numbers[bands].tolist(), window=window)
+        if not self.is_decoded:
+            return stored
+        values = Packing(self.scales[bands], self.offsets[bands]).unpack(stored, self.dtype)
+        values[self._gaps(source, stored, window)] = np.nan
+        return values
+
+    def _gaps(self, source: Any, stored: np.ndarray, window: Any) -> Any:
+        # GDAL's mask is only one of nodata, alpha and a mask band, and a file may have all.
+        gaps = np.zeros(stored.shape, bool) if self.nodata is None else stored == self.nodata
+        if self.has_mask:
+            gaps |= source.read_masks(1, window=window) == 0
+        if self.alpha:
+            gaps |= (source.read(self.alpha, window=window) == 0).any(axis=0)
+        return gaps
+
+
+class _Colours(_Bands):
+    """The colours that a band's palette gives its numbers."""
+
+    def __init__(self, file: File, source: Any) -> None:
+        super().__init__(file, source)
+        # A TIFF's palette has every number. Its only transparent entry is that of nodata.
+        self.palette = np.array(list(source.colormap(1).values()), np.uint8).T[:3]
+        self.numbers, self.descriptions = np.arange(1, 4), COLOURS
+        self.is_decoded = bool(self.alpha or self.has_mask or self.nodata is not None)
+        self.shape = (3, *source.shape)
+        self.dtype = np.dtype(np.float32 if self.is_decoded else np.uint8)
+
+    def _values(self, source: Any, bands: list[int], window: Any) -> Any:
+        stored = source.read(1, window=window)
+        values = self.palette[bands].astype(self.dtype).take(stored, axis=1)
+        if self.is_decoded:
+            values[:, self._gaps(source, stored, window)] = np.nan
         return values
 
 
 def open_geotiff(file: File) -> xr.DataArray:
     """A lazy (band, y, x) array. Bands are labelled by description, or else by number."""
     with opened_raster(file) as source:
-        if pages := source.subdatasets:  # overviews and masks are not among them
-            raise ValueError(
-                f"{file.name} has {len(pages)} pages; save them as the bands of one image or as "
-                "separate files, or stack them in a .npy file"
-            )
-        bands = _Bands(file, source)
-        names = [source.descriptions[number - 1] for number in bands.numbers]
-        labels = names if all(names) and len(set(names)) == len(names) else bands.numbers
-        attrs = {} if bands.is_decoded or bands.nodata is None else {"_FillValue": bands.nodata}
-        variable = xr.Variable(("band", "y", "x"), indexing.LazilyIndexedArray(bands), attrs)
-        coords = {"band": labels, BAND_NUMBER: ("band", bands.numbers)}
-        data = _georeferenced(xr.DataArray(variable, coords, name="bands"), source)
-        chunks = dict(zip(data.dims, (len(names), *source.block_shapes[0]), strict=True))
+        _check(file, source)
+        first, *others = source.colorinterp
+        is_painted = first == ColorInterp.palette and set(others) <= {ColorInterp.alpha}
+        bands = (_Colours if is_painted else _Bands)(file, source)
+        variable = lazy_variable(("band", "y", "x"), bands)
+        if not bands.is_decoded and bands.nodata is not None:
+            variable.attrs["_FillValue"] = bands.nodata
+        coords = band_coordinates(bands.numbers, bands.descriptions)
+        if coords["band"] is bands.numbers and len(set(bands.descriptions)) > 1:
+            variable.attrs["long_name"] = bands.descriptions  # where rioxarray has them
+        data = georeferenced(xr.DataArray(variable, coords, name="bands"), source)
+        chunks = dict(zip(data.dims, (bands.shape[0], *source.block_shapes[0]), strict=True))
     data.encoding |= {"preferred_chunks": chunks, "source": file.url}
     return data
 
 
-def _georeferenced(data: xr.DataArray, source: Any) -> xr.DataArray:
-    transform, (points, points_crs) = source.transform, source.gcps
-    if points and transform.is_identity:
-        return data.rio.write_gcps(points, points_crs, inplace=True)  # type: ignore[no-any-return]
-    if transform.is_identity and not source.crs:
-        return data
-    if not (transform.b or transform.d):  # a rotated grid has no coordinates along its axes
-        data = data.assign_coords(affine_to_coords(transform, source.width, source.height))
-    if source.crs:
-        data.rio.write_crs(source.crs, inplace=True)
-        if "x" in data.coords:
-            data.rio.write_coordinate_system(inplace=True)
-    data.rio.write_transform(transform, inplace=True)
-    return data
+def _check(file: File, source: Any) -> None:
+    if pages := source.subdatasets:  # overviews and masks are not among them
+        raise ValueError(
+            f"{file.name} has {len(pages)} pages; save them as the bands of one image or as "
+            "separate files, or stack them in a .npy file"
+        )
+    if source.dtypes[0].startswith("complex"):
+        raise ValueError(
+            f"{file.name} holds complex numbers, which have no distance here; save their "
+            "amplitude, or their two parts as bands"
+        )

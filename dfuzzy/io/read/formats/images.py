@@ -4,11 +4,12 @@ import numpy as np
 import xarray as xr
 from PIL import Image, ImageOps
 
-from dfuzzy.extras import require_extra
-from dfuzzy.io.frames import BAND_NUMBER
+from dfuzzy.io.location.from_gdal import georeferenced, is_located
+from dfuzzy.io.read.bands import band_coordinates
+from dfuzzy.io.read.formats.geotiff import COLOURS, open_geotiff, opened_raster
 from dfuzzy.io.storage.paths import File
 
-_BANDS = {1: ["grey"], 3: ["red", "green", "blue"]}
+_BANDS = {1: ("grey",), 3: COLOURS}
 
 
 def open_image(file: File) -> xr.DataArray:
@@ -18,31 +19,31 @@ def open_image(file: File) -> xr.DataArray:
             if image.format == "PNG" and getattr(image, "is_animated", False):
                 raise ValueError(f"{file.name} is an animation; save one frame as a picture")
             is_deep = image.format == "PNG" and ";16" in str(image.tile[0][3])
-            data = _sixteen_bits(file) if is_deep else _eight_bits(image)
+            # Pillow would keep only eight bits of each colour.
+            data = open_geotiff(file).load() if is_deep else _placed(file, image)
     except (OSError, SyntaxError, Image.DecompressionBombError) as error:
         raise ValueError(
             f"cannot read {file.name} as a picture ({error}); save it again, as TIFF if it is huge"
         ) from error
     names = _BANDS[data.sizes["band"]]
-    data = data.assign_coords({"band": names, BAND_NUMBER: ("band", np.arange(len(names)) + 1)})
+    data = data.assign_coords(band_coordinates(np.arange(len(names)) + 1, names))
     data.encoding["source"] = file.url
     return data
+
+
+def _placed(file: File, image: Image.Image) -> xr.DataArray:
+    """On the ground if a world file or a sidecar says where, or else upright."""
+    with opened_raster(file) as source:
+        if is_located(source):
+            return georeferenced(_eight_bits(image), source)
+    return _eight_bits(ImageOps.exif_transpose(image))
 
 
 def _eight_bits(image: Image.Image) -> xr.DataArray:
     mode = "L" if image.mode in ("1", "L", "LA") else "RGB"
     has_alpha = image.has_transparency_data
-    upright = ImageOps.exif_transpose(image).convert(mode + "A" * has_alpha)
-    pixels = np.atleast_3d(np.asarray(upright))
+    pixels = np.atleast_3d(np.asarray(image.convert(mode + "A" * has_alpha)))
     if has_alpha:
         pixels, alpha = pixels[..., :-1], pixels[..., -1:]
         pixels = pixels if alpha.all() else np.where(alpha, pixels, np.float32("nan"))
     return xr.DataArray(pixels, dims=("y", "x", "band"), name="bands")
-
-
-def _sixteen_bits(file: File) -> xr.DataArray:
-    """Through GDAL, because Pillow would keep only eight bits of each colour."""
-    require_extra("raster", "rioxarray")
-    from dfuzzy.io.read.formats.geotiff import open_geotiff
-
-    return open_geotiff(file).load()

@@ -1,36 +1,29 @@
 """NetCDF files, through xarray, which unpacks values and masks fill values."""
 
 import warnings
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Hashable, Sequence
+from typing import Any, cast
 
-import netCDF4
+import numpy as np
 import xarray as xr
 
+from dfuzzy.io.location.mappings import is_mapping
+from dfuzzy.io.read.decoding import DEFAULT_FILLS
 from dfuzzy.io.read.formats.classic import check_length
+from dfuzzy.io.read.lazy import with_ranges_applied
 from dfuzzy.io.storage.paths import File
 
 
 def open_netcdf(files: Sequence[File], default_fills: bool = True, **options: Any) -> xr.Dataset:
     """A lazy Dataset. Several files are joined by their coordinates."""
     options |= {"engine": "netcdf4", "decode_cf": False, "cache": False}
-    decode = _with_default_fills if default_fills else _decoded
-    local = [file.local().path for file in files]
+    options |= {"chunks": {}} if len(files) > 1 else {}
+    decode = _with_gaps if default_fills else _decoded
     for file in files:
         check_length(file.local())
     try:
-        if len(files) == 1:
-            data = decode(xr.open_dataset(local[0], **options))
-        else:
-            data = xr.open_mfdataset(
-                local,
-                preprocess=decode,
-                data_vars="minimal",
-                coords="minimal",
-                compat="override",
-                join="exact",
-                **options,
-            )
+        parts = [decode(xr.open_dataset(file.local().path, **options)) for file in files]
+        data = parts[0] if len(parts) == 1 else _joined(parts)
     except (OSError, ValueError) as error:
         others = f" and {len(files) - 1} more as one" if len(files) > 1 else " as"
         raise ValueError(f"cannot read {files[0].name}{others} NetCDF data ({error})") from error
@@ -42,14 +35,56 @@ def _decoded(stored: xr.Dataset) -> xr.Dataset:
     return xr.decode_cf(stored, decode_timedelta=False)
 
 
-def _with_default_fills(stored: xr.Dataset) -> xr.Dataset:
+def _with_gaps(stored: xr.Dataset) -> xr.Dataset:
     """Decoded as by netCDF4: with no `_FillValue`, the type's default is a gap, except in bytes."""
     for name, decoded in _decoded(stored).data_vars.items():
         variable = stored.variables[name]
         dtype, is_numbers = variable.dtype, decoded.ndim and decoded.dtype.kind in "iuf"
         if is_numbers and dtype.itemsize > 1 and "_Unsigned" not in variable.attrs:
-            default = dtype.type(netCDF4.default_fillvals[dtype.str[1:]])
-            variable.attrs.setdefault("_FillValue", default)
+            variable.attrs.setdefault("_FillValue", dtype.type(DEFAULT_FILLS[dtype.str[1:]]))
     with warnings.catch_warnings():  # a `missing_value` is a gap too
         warnings.filterwarnings("ignore", "variable .* has multiple fill values")
-        return _decoded(stored)
+        return with_ranges_applied(_decoded(stored))
+
+
+def _joined(parts: list[xr.Dataset]) -> xr.Dataset:
+    """Files that each hold some of the variables or of the cells, and agree on what they share."""
+    firsts: dict[Hashable, xr.Variable] = {}
+    own = set()  # single values that are true of one file only, such as a sensor's height
+    for part in parts:
+        for name, variable in part.variables.items():
+            first = firsts.setdefault(name, variable)
+            _check_meaning(name, first, variable)
+            if not (variable.ndim or first.equals(variable)):
+                own.add(name)
+    mappings = {name: ((), 0, x.attrs) for name, x in firsts.items() if is_mapping(x)}
+    alike = [part.drop_vars([*own, *mappings], errors="ignore") for part in parts]
+    try:
+        data = xr.combine_by_coords(
+            alike,
+            compat="equals",
+            data_vars="minimal",
+            coords="minimal",
+            join="exact",
+            combine_attrs="override",
+        )
+    except xr.MergeError as error:
+        raise ValueError(
+            f"{str(error).partition('. ')[0]}; narrow the pattern to files that belong together"
+        ) from error
+    for dim, index in data.indexes.items():
+        if not index.is_unique and all(len(index) > part.sizes.get(dim, 0) for part in parts):
+            raise ValueError(f"they overlap along {dim!r}; narrow the pattern")
+    return cast(xr.Dataset, data).assign_coords(mappings)
+
+
+def _check_meaning(name: Hashable, first: xr.Variable, other: xr.Variable) -> None:
+    # Tiles of one grid each have their own GeoTransform.
+    keys = {*first.attrs, *other.attrs} - {"GeoTransform"} if is_mapping(first) else {"units"}
+    for key in sorted(keys):
+        one, two = first.attrs.get(key), other.attrs.get(key)
+        if not (one is None or two is None or np.array_equal(one, two)):
+            raise ValueError(
+                f"the {key} of {name!r} is {one!r} in one and {two!r} in another; convert them, "
+                "or narrow the pattern"
+            )

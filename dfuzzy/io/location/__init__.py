@@ -1,0 +1,1 @@
+"""Where a grid lies on the ground, in the terms of CF and of GDAL."""
