@@ -49,8 +49,8 @@ def _id_columns(rows: pd.DataFrame | Parts, positions: Sequence[int]) -> set[int
     meta = meta_of(rows)
     named = [k for k in positions if ids.has_id_name(meta.columns[k])]
     found = {k for k in named if ids.is_whole(sample_of(rows).iloc[:SAMPLE_ROWS, k])}
-    kinds = [dtype.kind for dtype in meta.dtypes]
-    if not (whole := [k for k in positions if kinds[k] in "iu" and k not in found]):
+    dtypes = list(meta.dtypes)
+    if not (whole := [k for k in positions if ids.may_be_integers(dtypes[k]) and k not in found]):
         return found
     n_rows = sum(rows.lengths) if isinstance(rows, Parts) else len(rows)
     if n_rows < ids.FEWEST_ROWS or not len(sample := sample_of(rows).iloc[:SAMPLE_ROWS, whole]):

@@ -14,9 +14,22 @@ _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")  # CustomerID has two, and l
 _ROW_NAMES = "Unnamed: 0"  # pandas' name for a first column without one
 
 
+def may_be_integers(dtype: Any) -> bool:
+    """Whether a column of this type can count rows."""
+    return dtype.kind in "iu" or cells.is_text_type(dtype)
+
+
+def _parsed(column: pd.Series) -> pd.Series:
+    """The filled cells as numbers, with NaN for words."""
+    column = column.dropna()
+    if cells.is_number_type(column.dtype):
+        return column
+    return pd.to_numeric(cells.as_text(column).astype(object), errors="coerce")
+
+
 def is_whole(sample: pd.Series) -> bool:
     """Whether none of a column's numbers has a fraction. Gaps make floats of pandas' integers."""
-    numbers = cells.parse_numbers(sample)[0].dropna().to_numpy(float)
+    numbers = _parsed(sample).dropna().to_numpy(float)
     return bool((numbers == numbers.round()).all())
 
 
@@ -27,7 +40,9 @@ def has_id_name(name: Any) -> bool:
 
 
 def may_count(sample: pd.DataFrame, n_rows: int) -> np.ndarray:
-    """For each column of integers, whether these rows allow that it counts all `n_rows`."""
+    """For each column, whether these rows allow that it counts all `n_rows`."""
+    if not all(dtype.kind in "iu" for dtype in set(sample.dtypes)):
+        sample = sample.reset_index(drop=True).apply(_parsed).reindex(range(len(sample)))
     ordered = np.sort(sample.to_numpy(float, na_value=np.nan), axis=0)
     is_distinct = (np.diff(ordered, axis=0) > 0).all(axis=0)
     return np.asarray(is_distinct & (np.ptp(ordered, axis=0) < n_rows))
@@ -44,9 +59,12 @@ class Span:
 
     @classmethod
     def of(cls, column: pd.Series) -> "Span":
-        """The span of a column's filled cells."""
-        if not len(values := column.dropna().to_numpy(np.int64)):
+        """The span of a column's filled cells; an empty one unless they are integers."""
+        if _parsed(column.head(FEWEST_ROWS)).dtype.kind == "f":  # most text shows itself at once
             return cls()
+        if (column := _parsed(column)).dtype.kind == "f" or not len(column):
+            return cls()
+        values = column.to_numpy(np.int64)
         return cls(len(values), int(values.min()), int(values.max()), int(values @ values))
 
     def __add__(self, other: "Span") -> "Span":

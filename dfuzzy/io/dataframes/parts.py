@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from dfuzzy.io.dataframes.cells import NOTES, is_text_type
-from dfuzzy.io.dataframes.ids import Span
+from dfuzzy.io.dataframes.ids import Span, may_be_integers
 
 SAMPLE_ROWS = 1000
 
@@ -199,7 +199,7 @@ class DaskParts(Parts):
     def _measures(self) -> Sequence[tuple[int, pd.DataFrame, dict[Any, Span]]]:
         most = max(SAMPLE_ROWS // len(self._parts), 20)
         text = [name for name, dtype in self.meta.dtypes.items() if is_text_type(dtype)]
-        whole = [name for name, dtype in self.meta.dtypes.items() if dtype.kind in "iu"]
+        whole = [name for name, dtype in self.meta.dtypes.items() if may_be_integers(dtype)]
         measure = functools.partial(_measure, text=text, whole=whole, most=most)
         measures = dask.compute(*map(dask.delayed(measure), self._parts))
         self.is_measured = True

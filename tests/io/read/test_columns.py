@@ -116,6 +116,7 @@ def test_ids_are_carried(kind, tmp_path):
     ids = {
         "n": np.arange(600),
         "line": SHUFFLED + 10_001,
+        "spelt": SHUFFLED.astype(str),
         "CustomerID": SHUFFLED * 7,
         "id of shop": SHUFFLED % 9,
         "ORDER_ID": np.where(SHUFFLED, SHUFFLED * 3.0, np.nan),
