@@ -43,18 +43,18 @@ def in_row_order(name: str, values: Any, rows: pd.DataFrame | Parts) -> Any:
     return _by_part(name, dd.from_delayed(parts, values.iloc[:0], verify_meta=False), parts, rows)
 
 
-def recipe_for(name: str, values: Any, X: Any) -> Recipe | None:
-    """How to match numbers to a partition of a Dask DataFrame, unless they go by position."""
+def recipe_for(name: str, values: Any, column: Any) -> Recipe | None:
+    """How to match numbers to the partitions of a Dask column, unless they go by position."""
     if isinstance(values, Real):
-        return Recipe(functools.partial(repeated, np.float64(values)), (X,))
+        return Recipe(functools.partial(repeated, np.float64(values)), (column,))
     if isinstance(values, pd.Series) and values.index.is_unique:
-        return Recipe(functools.partial(_numbers_for, name, values), (X,))
+        return Recipe(functools.partial(_numbers_for, name, values), (column,))
     if hasattr(values, "divisions") and values.ndim == 1:
-        return Recipe(functools.partial(_numbers_for, name), (values, X))
+        return Recipe(functools.partial(_numbers_for, name), (values, column))
     return None
 
 
-def _numbers_for(name: str, values: pd.Series, part: pd.DataFrame) -> np.ndarray:
+def _numbers_for(name: str, values: pd.Series, part: pd.Series) -> np.ndarray:
     return np.asarray(_matched(name, values, part.index).to_numpy(float, na_value=np.nan))
 
 

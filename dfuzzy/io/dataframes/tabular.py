@@ -78,12 +78,12 @@ def read_tabular(X: Any, request: Request) -> Table:
     table = assemble([Piece(values, (0,), (1,))], schema, frame, columns, request)
     if not isinstance(rows, DaskParts) or X is rows:
         return table
-    recipes = {table.values.name: Recipe(converter(chosen), (X,))}
+    recipes = {table.values.name: _recipe(converter(chosen), X)}
     for name, given in request.columns.items():
         if name in named:
-            matrix = Recipe(converter(named[name]), (X,))
+            matrix = _recipe(converter(named[name]), X)
             recipes[table.columns[name].name] = Recipe.joined(np.ravel, [matrix])
-        elif recipe := recipe_for(name, given, X):
+        elif recipe := recipe_for(name, given, X[meta.columns[chosen[0]]]):
             recipes[table.columns[name].name] = recipe
     return replace(table, counted=rows.is_measured, recipes=recipes)
 
@@ -111,3 +111,13 @@ class _Converter:
 
     def __call__(self, part: pd.DataFrame) -> np.ndarray:
         return cells.as_matrix(part[self.names], self.dtype, part.attrs.get("file", ""))
+
+    def from_columns(self, *columns: Any) -> np.ndarray:
+        return self(pd.concat(columns, axis=1))
+
+
+def _recipe(convert: _Converter, X: Any) -> Recipe:
+    # Dask's optimiser shares a shuffle among the steps that take some of its columns, but may
+    # make another for one that takes them all. So take the first, and then the others.
+    first, *others = dict.fromkeys(convert.names)
+    return Recipe(convert.from_columns, (X[first], X[others]) if others else (X[first],))

@@ -54,7 +54,7 @@ def _uniform(table: Table, spreads: np.ndarray) -> Table:
     values = da.broadcast_to(row, table.values.shape, table.values.chunks)
     recipes = {}
     if own := table.recipes.get(table.values.name):
-        recipes[values.name] = Recipe(partial(repeated, row[0]), own.sources)
+        recipes[values.name] = Recipe.joined(partial(repeated, row[0]), [own])
     return replace(table, values=values, nodata=None, recipes=recipes)
 
 

@@ -60,6 +60,20 @@ def test_a_lazy_label_stays_with_its_row(client):
     assert_allclose(joined.share, model.predict_proba(ROWS)[:, 1])
 
 
+@pytest.mark.parametrize("columns", [ABC, [*ABC, "name"]])
+@pytest.mark.parametrize("step", ["sort", "merge"])
+def test_choosing_columns_makes_no_second_shuffle(step, columns, model):
+    X = dd.from_pandas(TABLE[columns].round(), 3)
+    keys = dd.from_pandas(TABLE[["a"]].round().drop_duplicates(), 2)
+    X = X.sort_values("a") if step == "sort" else X.merge(keys, on="a", broadcast=False)
+    chosen = X.assign(label=model.predict(X))[["b", "label"]]
+
+    def shuffles(frame):
+        return sum(type(x).__name__ == "DiskShuffle" for x in frame.optimize(fuse=False).walk())
+
+    assert shuffles(chosen) == shuffles(X) > 0
+
+
 @pytest.mark.parametrize("form", ["name", "dask", "pandas", "array"])
 def test_a_context_stays_with_its_row(form):
     X = unsettled(keep_index=form in ("pandas", "array"))
