@@ -131,7 +131,7 @@ def test_rasters_that_are_not_packed_stay_integers(tmp_path):
 
 
 @pytest.mark.parametrize("scales", [[1e-4] * 3, [0.5, 2, 1e-3]])
-@pytest.mark.parametrize("options", [{}, {"masked": True}, {"chunks": (1, 7, 9)}])
+@pytest.mark.parametrize("options", [{}, {"masked": True}, {"chunks": {"band": 1, "y": 7}}])
 def test_rioxarray_gives_what_the_path_gives(scales, options, tmp_path):
     settings = {"scales": scales, "offsets": [-0.2, 0, 3], "descriptions": list("rgb")}
     path = write_geotiff(tmp_path / "a.tif", settings=settings, nodata=BANDS[1, 0, 0])
