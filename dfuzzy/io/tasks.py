@@ -28,12 +28,12 @@ def tasks_of(arrays: Sequence[Any], fuse: bool = True) -> Graph:
     merged = HighLevelGraph.merge(*(array.dask for array in arrays))
     keys = list(dask.core.flatten([array.__dask_keys__() for array in arrays]))
     graph = dict(da.optimize(merged, keys) if fuse else merged.cull(set(keys)))
-    futures = {key: x for key, x in futures_in(merged).items() if key not in graph}
+    futures = {key: x for key, x in _futures(merged).items() if key not in graph}
     graph |= futures  # fusing leaves them out, and a cluster forgets what no one refers to
     return {key: _node(key, graph) for key in graph}
 
 
-def futures_in(graph: Any) -> Graph:
+def _futures(graph: Any) -> Graph:
     """The keys of a `HighLevelGraph` that a cluster holds."""
     return {
         key: value
@@ -42,6 +42,14 @@ def futures_in(graph: Any) -> Graph:
         for key, value in layer.items()
         if isinstance(value, TaskRef) and value.key == key
     }
+
+
+def needs_cluster(arrays: Sequence[Any]) -> bool:
+    """Whether their tasks are annotated, or hold what a cluster has: futures, or a P2P shuffle."""
+    layers = (x for array in arrays for x in array.dask.layers.values() if x.is_materialized())
+    kinds = {type(task) for layer in layers for task in layer.values()}
+    theirs = any(kind.__module__.startswith("distributed.") for kind in kinds)
+    return theirs or bool(annotated_layers(arrays))
 
 
 def _node(key: Any, graph: Mapping[Any, Any]) -> Any:

@@ -17,6 +17,7 @@ from dfuzzy.runtime.residents import ClusterResidents, LocalResidents
 from dfuzzy.runtime.workers import require_version
 
 _MOST_GATHERED = 16
+_GATHERED_BYTES = 32 * 2**20
 
 
 class Branches(dict[tuple[int, int], list[Sums]]):
@@ -103,9 +104,9 @@ class LazyRows:
             inputs = [TaskRef(key) for block in group for key in self._keys[block]]
             results.append(key := (f"sweep-{name}", group[0]))
             graph[key] = Task(key, sweep, *inputs)
-        # In pairs, so that results are merged as they come. The last wait for no further task.
-        machines = self.plan.machines
-        while len(results) > min(machines.workers * machines.threads_each, _MOST_GATHERED):
+        # In pairs, so that results are merged as they come. A few small ones are not worth a task.
+        most = min(_GATHERED_BYTES // max(self.plan.needs.task_bytes, 1), _MOST_GATHERED)
+        while len(results) > max(most, 1):
             parts, results = results, []
             for start in range(0, len(parts), 2):
                 results.append(key := (f"merge-{name}", len(graph)))

@@ -9,7 +9,7 @@ from dask.utils import format_bytes, parse_bytes
 
 from dfuzzy.io.grid import COPIES, Sizing, is_persisted
 from dfuzzy.io.table import Table
-from dfuzzy.io.tasks import futures_in
+from dfuzzy.io.tasks import needs_cluster
 from dfuzzy.runtime.threads import thread_count
 from dfuzzy.runtime.workers import active_client, first_workers, host_worker
 
@@ -170,10 +170,10 @@ def plan_memory(
     """Keep as many blocks as safely fit; refuse a job that does not fit even if none is kept."""
     if not table.is_lazy:
         return _plan_in_memory(table, needs)
-    if host_worker() and any(futures_in(x.dask) for x in (table.values, *table.columns.values())):
+    if host_worker() and needs_cluster([table.values, *table.columns.values()]):
         from distributed import get_client
 
-        machines = _cluster(get_client())  # only the cluster can reach what it holds
+        machines = _cluster(get_client())
     sizes = tuple(size for _, _, size in table.chunks())
     n_tasks = min(machines.threads_each, len(sizes))
     plan = Plan(machines, table.n_rows, table.width, sizes, 0, needs=needs, n_tasks=n_tasks)

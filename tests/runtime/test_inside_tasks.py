@@ -2,8 +2,10 @@
 
 import dask
 import dask.array as da
+import dask.dataframe as dd
 import joblib
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 import zarr
@@ -59,9 +61,21 @@ def test_a_task_may_ask_for_the_cluster(path, client):
         assert_array_equal(labels, LABELS)
 
 
-def test_tasks_fit_what_the_cluster_holds(path, client):
-    held = da.from_zarr(path).persist()
-    assert_array_equal(on_each_thread(client, lambda: labels_of(held)), [LABELS] * 3)
+@pytest.mark.parametrize("way", ["persisted", "shuffled"])
+def test_tasks_fit_what_needs_the_cluster(way, path, client):
+    X = da.from_zarr(path)
+    X = X.persist() if way == "persisted" else X.rechunk((-1, 2), method="p2p")
+    fit = lambda: KMeans(2).fit(X).cluster_sizes_  # noqa: E731
+    assert_array_equal(on_each_thread(client, fit), [[N_ROWS / 2] * 2] * 3)
+
+
+def test_tasks_fit_lazy_tables(client, tmp_path):
+    pd.DataFrame(ROWS[:1000], columns=list("abcdefgh")).to_parquet(tmp_path / "a.parquet")
+
+    def fit():
+        return KMeans(2).fit(dd.read_parquet(tmp_path / "a.parquet")).labels_.compute()
+
+    assert_array_equal(on_each_thread(client, fit), [LABELS[:1000]] * 3)
 
 
 @pytest.mark.parametrize("ending", ["zarr", "nc", "parquet"])

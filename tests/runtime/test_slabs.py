@@ -70,13 +70,13 @@ class Total(Job):
         return {"sum": sweep.block.values.sum(0, float), "padding": np.ones(self.padding, "u1")}
 
 
-def one_pass(model, X, job):
+def one_pass(model, X, job, scratch=0):
     """The plan, the sums, and the most that was allocated meanwhile."""
     table = model._read(X, {}, None)
     raw = model._raw_preparation(table)
     with Passes(table) as passes:
         passes.run(raw, [Total()])  # which compiles, and reads the resident blocks
-    with Passes(table) as passes:
+    with Passes(table, needs=memory.Needs(task_bytes=scratch)) as passes:
         tracemalloc.start()
         try:
             (sums,) = passes.run(raw, [job])
@@ -151,7 +151,7 @@ def test_partial_results_do_not_pile_up_on_threads(lazy, room, monkeypatch):
     room(MIB)
     X = da.zeros((2**18, 4), chunks=(2**11, 4)) if lazy else np.zeros((2**18, 4))
     with dask.config.set(num_workers=1):
-        _, sums, peak = one_pass(KMeans(3), X, Total(MIB))
+        _, sums, peak = one_pass(KMeans(3), X, Total(MIB), 32 * MIB)
     assert sums["padding"][0] >= 64  # blocks, or slices
     assert peak < (4 + np.log2(int(sums["padding"][0]))) * MIB
 
@@ -171,6 +171,6 @@ def test_partial_results_do_not_pile_up_on_workers(client, room):
 
     room(MIB)
     client.run_on_scheduler(watch)
-    _, sums, _ = one_pass(KMeans(3), da.zeros((2**19, 4), chunks=(2**12, 4)), Total(MIB))
+    _, sums, _ = one_pass(KMeans(3), da.zeros((2**19, 4), chunks=(2**12, 4)), Total(MIB), 32 * MIB)
     assert sums["padding"][0] == 128
     assert client.run_on_scheduler(end) < 2 * (2 + 7) * MIB  # two workers, seven levels

@@ -1,6 +1,7 @@
 """zarr reads a chunk that it cannot find as fill values, even if the whole array is gone."""
 
 import copy
+from inspect import getattr_static
 from typing import Any
 
 import zarr
@@ -41,7 +42,8 @@ def _link(layer: Any) -> str | None:
     if type(layer).__name__ == "ZarrArrayWrapper":
         return "_array"
     if type(layer).__module__.startswith(("xarray.", "dfuzzy.")):
-        return next((name for name in ("_data", "array") if hasattr(layer, name)), None)
+        own = [name for name in ("_data", "array") if getattr_static(layer, name, None) is not None]
+        return own[0] if own else None
     return None
 
 
