@@ -46,8 +46,9 @@ def _futures(graph: Any) -> Graph:
 
 def needs_cluster(arrays: Sequence[Any]) -> bool:
     """Whether their tasks are annotated, or hold what a cluster has: futures, or a P2P shuffle."""
-    layers = (x for array in arrays for x in array.dask.layers.values() if x.is_materialized())
-    kinds = {type(task) for layer in layers for task in layer.values()}
+    layers = [layer for array in arrays for layer in array.dask.layers.values()]
+    tasks = (task for layer in layers if layer.is_materialized() for task in layer.values())
+    kinds = {*map(type, layers), *map(type, tasks)}
     theirs = any(kind.__module__.startswith("distributed.") for kind in kinds)
     return theirs or bool(annotated_layers(arrays))
 

@@ -35,7 +35,7 @@ def labels_of(X):
 
 def on_each_thread(client, function, *arguments):
     futures = [client.submit(function, *arguments, pure=False) for _ in range(3)]
-    return [future.result(timeout=120) for future in futures]
+    return [future.result(timeout=60) for future in futures]
 
 
 def test_fits_on_every_thread_of_a_cluster(path, client):
@@ -87,12 +87,12 @@ def test_predictions_and_writes_in_tasks(ending, path, client, tmp_path):
         return open_result(out).label.values, np.asarray(model.predict(path))
 
     for future in client.map(write, range(2)):
-        assert_array_equal(future.result(timeout=120), [LABELS] * 2)
+        assert_array_equal(future.result(timeout=60), [LABELS] * 2)
 
 
 def test_joblib_s_dask_backend(path, client):
     with joblib.parallel_config(backend="dask"):
-        found = joblib.Parallel(timeout=120)(joblib.delayed(labels_of)(path) for _ in range(3))
+        found = joblib.Parallel(timeout=60)(joblib.delayed(labels_of)(path) for _ in range(3))
     assert_array_equal(found, [LABELS] * 3)
 
 
