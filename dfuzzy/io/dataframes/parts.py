@@ -10,6 +10,7 @@ import dask
 import numpy as np
 import pandas as pd
 
+from dfuzzy.io.caching import computed_once
 from dfuzzy.io.dataframes.cells import NOTES, is_text_type
 from dfuzzy.io.dataframes.ids import Span, may_be_integers
 
@@ -195,7 +196,7 @@ class DaskParts(Parts):
         """The DataFrame's own."""
         return self._divisions
 
-    @functools.cached_property
+    @computed_once
     def _measures(self) -> Sequence[tuple[int, pd.DataFrame, dict[Any, Span]]]:
         most = max(SAMPLE_ROWS // len(self._parts), 20)
         text = [name for name, dtype in self.meta.dtypes.items() if is_text_type(dtype)]

@@ -11,6 +11,7 @@ import dask
 import numpy as np
 import pandas as pd
 
+from dfuzzy.io.caching import computed_once
 from dfuzzy.io.dataframes import cells, foreign
 from dfuzzy.io.dataframes.parts import DaskParts, Parts, as_written, meta_of, sample_of
 from dfuzzy.io.frames import CLUSTER, Frame, free_names
@@ -110,17 +111,17 @@ class RowFrame(Frame):
         names = free_names((re.sub(r"[\s/\\]|^__|^\.", "_", str(n)) for n in arrays), self.dims)
         return {name: (self.dims, x) for name, x in zip(names, arrays.values(), strict=True)}
 
-    @functools.cached_property
+    @computed_once
     def _written(self) -> pd.DataFrame | Parts:
         return as_written(self.rows, self.carried)
 
-    @functools.cached_property
+    @computed_once
     def _selected(self) -> list[Any]:
         assert isinstance(self._written, Parts)
         parts = self._written.delayed(self._selection.columns)
         return list(map(dask.delayed(self._selection), parts))
 
-    @functools.cached_property
+    @computed_once
     def _selection(self) -> "_Selection":
         meta, levels = meta_of(self.rows), []
         if isinstance(self.rows, DaskParts) or (
