@@ -3,13 +3,14 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 if TYPE_CHECKING:
     from dfuzzy.analysis.indices import validity as validity
     from dfuzzy.analysis.selection import select as select
-    from dfuzzy.estimator.results import open_result as open_result
-    from dfuzzy.estimator.saving import load as load
+    from dfuzzy.estimator.loading import load as load
+    from dfuzzy.estimator.loading import open_result as open_result
+    from dfuzzy.fitting.diagnostics import DataWarning as DataWarning
     from dfuzzy.io.read.files import open_data as open_data
     from dfuzzy.models.conditional import ConditionalCMeans as ConditionalCMeans
     from dfuzzy.models.fcm import FuzzyCMeans as FuzzyCMeans
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from dfuzzy.models.kmeans import KMeans as KMeans
     from dfuzzy.models.meanshift import MeanShift as MeanShift
     from dfuzzy.models.minkowski import MinkowskiCMeans as MinkowskiCMeans
+    from dfuzzy.models.mixture import GaussianMixture as GaussianMixture
     from dfuzzy.models.possibilistic import PossibilisticCMeans as PossibilisticCMeans
     from dfuzzy.models.possibilistic import PossibilisticFuzzyCMeans as PossibilisticFuzzyCMeans
     from dfuzzy.runtime.clusters import connect as connect
@@ -34,16 +36,18 @@ _MODELS = {
     "kernel": ("kernel", "KernelCMeans"),
     "conditional": ("conditional", "ConditionalCMeans"),
     "inclusion": ("inclusion", "InclusionCMeans"),
+    "gmm": ("mixture", "GaussianMixture"),
     "meanshift": ("meanshift", "MeanShift"),
 }
 ALGORITHMS = {algorithm: name for algorithm, (_, name) in _MODELS.items()}
 
 # Everything is imported on first use, so that the command line starts at once.
 _HOMES = {name: f"models.{module}" for module, name in _MODELS.values()} | {
+    "DataWarning": "fitting.diagnostics",
     "connect": "runtime.clusters",
-    "load": "estimator.saving",
+    "load": "estimator.loading",
     "open_data": "io.read.files",
-    "open_result": "estimator.results",
+    "open_result": "estimator.loading",
     "select": "analysis.selection",
     "validity": "analysis.indices",
 }

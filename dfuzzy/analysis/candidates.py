@@ -4,95 +4,79 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from dfuzzy.analysis.indices import indices
 from dfuzzy.analysis.separation import separation
-from dfuzzy.estimator.fitting import Fit, fit_together
-from dfuzzy.fitting.problem import Effort, Problem
-from dfuzzy.fitting.rule import Rule
-from dfuzzy.fitting.solver import Solution
-from dfuzzy.runtime.jobs import Procedure, Sums, together
+from dfuzzy.estimator.base import task_for
+from dfuzzy.estimator.prototype import PrototypeModel
+from dfuzzy.fitting.diagnostics import Partition
+from dfuzzy.fitting.fitted import Fitted
+from dfuzzy.fitting.fuzzifier import choose_m
+from dfuzzy.fitting.pipeline import descend
+from dfuzzy.fitting.policy import FEW_ROWS
+from dfuzzy.fitting.rows import surveyed
+from dfuzzy.fitting.samples import Overview
+from dfuzzy.fitting.starts import Setup, seed
+from dfuzzy.runtime.jobs import Procedure, Sums
 
-_LEAST_ROWS = 4  # for each cluster; with fewer, centres sit on rows and flatter every index
-
-
-class _Rough(Problem):
-    """Converges on the sample, and takes one step on all the rows.
-
-    Surplus centres would need many passes to settle, since they can turn about a round cluster
-    at almost no cost; for the same reason, where they settle hardly changes an index.
-    """
-
-    _more_searches = 0
-
-    def solve(
-        self, rule: Rule, state: np.ndarray, effort: Effort, scout: bool = False
-    ) -> Procedure[Solution]:
-        if effort.accelerate and not self.is_small:
-            effort = replace(effort, max_iter=1)
-        return super().solve(rule, state, effort, scout)
+# Diagnostics that rule a candidate out. The others are of the data, and hold for all alike.
+_FAILURES = ("collapse", "covariance")
 
 
 def compare(
-    candidates: Sequence[Any], X: Any, sample_weight: Any, aligned: Mapping[str, Any]
-) -> pd.DataFrame:
-    """Fit the candidates, which this changes, and give a line for each that the data allows."""
-    kept: list[Fit] = []
-
-    def review(fits: list[Fit]) -> Procedure[list[Fit]]:
-        kept.extend((yield from _prepare(fits)))
-        return kept
-
-    sums = fit_together(
-        candidates, X, sample_weight, aligned, summarize=True, problem_type=_Rough, review=review
-    )
-    table = pd.DataFrame([_line(*fit, found) for fit, found in zip(kept, sums, strict=True)])
+    candidates: Sequence[PrototypeModel], X: Any, sample_weight: Any, aligned: Mapping[str, Any]
+) -> tuple[pd.DataFrame, Overview]:
+    """A line for each candidate that the data allows, and the overview of the largest."""
+    fewest = min(model.n_clusters for model in candidates)
+    with surveyed(task_for(candidates, X, sample_weight, aligned)) as rows:
+        pairs = zip(candidates, rows.overviews, strict=True)
+        seeded = rows.drive([_seed(model, overview, fewest) for model, overview in pairs])
+        setups = {model: x for model, x in zip(candidates, seeded, strict=True) if x}
+        setups = _with_one_m(setups)
+        solutions = rows.drive([descend(x, model.formulate) for model, x in setups.items()])
+        assessed = rows.assess(solutions, summarize=True)
+    lines = zip(setups.items(), assessed, strict=True)
+    table = pd.DataFrame([_line(model, x.overview, *found) for (model, x), found in lines])
     keys = [key for key in ("m", "n_clusters") if key in table]
-    return table.drop_duplicates(keys).sort_values(keys, ignore_index=True)
+    return table.drop_duplicates(keys).sort_values(keys, ignore_index=True), [*setups.values()][
+        -1
+    ].overview
 
 
-def _prepare(fits: list[Fit]) -> Procedure[list[Fit]]:
-    """Drop the candidates that cannot start, and give the rest one m."""
-    fewest = min(problem.n_clusters for _, problem in fits)
-    fuzzifiers = yield from together([_fuzzifier(*fit, fewest) for fit in fits])
-    safe = {fit: m for fit, m in zip(fits, fuzzifiers, strict=True) if m is not None}
-    automatic = {model: m for (model, _), m in safe.items() if _is_automatic(model)}
-    for model in automatic:
-        model.set_params(m=min(automatic.values()))
-    return list(safe)
-
-
-def _is_automatic(model: Any) -> bool:
-    return getattr(model, "m", None) == "auto"
-
-
-def _fuzzifier(model: Any, problem: Problem, fewest: int) -> Procedure[float | None]:
-    """The m that "auto" would choose for this candidate; None if it lacks distinct rows."""
+def _seed(model: PrototypeModel, overview: Overview, fewest: int) -> Procedure[Setup | None]:
+    """None if the data has too few distinct rows for this candidate."""
     try:
-        seeds = yield from problem.seeds(model.init if _is_automatic(model) else "random")
+        return (yield from seed(overview, replace(model.settings(), is_trial=True)))
     except ValueError:
-        if problem.n_clusters == fewest:
+        if model.n_clusters == fewest:
             raise
         return None
-    return float(model._fuzzifier(problem, seeds[0])[0]) if _is_automatic(model) else 1.0
 
 
-def _line(model: Any, problem: Problem, sums: Sums) -> dict[str, Any]:
-    # Only the winner needs to converge, and its own fit warns if it does not.
-    model.converged_ = True
-    notes = model._doubts(problem)
-    if model.n_samples_ < _LEAST_ROWS * model.n_clusters:
-        notes.append(f"too few rows: under {_LEAST_ROWS} for each cluster")
-    apart = separation(problem.sample, model._state()[:, : len(problem.mean)])
-    if apart.n_groups == 1:
-        notes.append("one group: the other clusters are stray rows")
+def _with_one_m(setups: dict[PrototypeModel, Setup]) -> dict[PrototypeModel, Setup]:
+    """Indices compare only at one m, so "auto" is the highest that is safe for all."""
+    own = {model: choose_m(setup, model.formulate).m for model, setup in setups.items()}
+    automatic = [model for model, setup in setups.items() if setup.settings.m == "auto"]
+    own |= dict.fromkeys(automatic, min((own[model] for model in automatic), default=1.0))
+    return {model: replace(setup, m=own[model]) for model, setup in setups.items()}
+
+
+def _line(model: PrototypeModel, overview: Overview, fitted: Fitted, sums: Sums) -> dict[str, Any]:
+    notes = [text for cause, text in model.diagnose(overview, fitted) if cause in _FAILURES]
+    # With fewer, centres sit on rows and flatter every index.
+    if fitted.n_samples < FEW_ROWS // 2 * fitted.n_clusters:
+        notes.append(f"too few rows: under {FEW_ROWS // 2} for each cluster")
+    apart = separation(Partition(overview, fitted, overview.sample))
+    if apart.n_groups == 1 < fitted.n_clusters:
+        notes.append("one group: the other clusters are a few distant rows")
+    bic = getattr(model, "criterion", None)
     return {
-        "n_clusters": model.n_clusters,
-        **({"m": model.m_} if hasattr(model, "m_") else {}),
-        **indices(model, sums),
+        "n_clusters": fitted.n_clusters,
+        **({"m": fitted.rule.membership.m} if hasattr(model, "m") else {}),
+        **({"bic": bic(fitted, fitted.objective, overview.weight)} if bic else {}),
+        **(indices(fitted, sums) if fitted.n_clusters > 1 else {}),
         "separation": apart.least,
-        "objective": model.objective_,
+        "objective": fitted.objective,
         "notes": "; ".join(notes),
     }

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from dfuzzy.estimator.base import Model
+from dfuzzy.fitting.fitted import Fitted
 from dfuzzy.fitting.summary import Summary
 from dfuzzy.runtime.passes import single_pass
 
@@ -84,15 +85,14 @@ def validity(model: Model, X: Any, sample_weight: Any = None, **aligned: Any) ->
     >>> round(validity(FuzzyCMeans(3, random_state=0).fit(X), X)["partition_coefficient"], 3)
     0.783
     """
-    model._check_fitted()
-    if (n_clusters := len(model.cluster_centers_)) < 2:
+    if (n_clusters := model.fitted.n_clusters) < 2:
         raise ValueError(f"validity indices need at least 2 clusters; the model has {n_clusters}")
-    table = model._read_fitted(X, aligned, sample_weight)
-    job = Summary(model._rule_for(table), model._state())
-    (sums,) = single_pass(table, model._preparation(table), [job])
+    table = model.read_fitted(X, aligned, sample_weight)
+    how = model.fitted.predictor(table)
+    (sums,) = single_pass(table, how.preparation, [Summary(how.rule, how.state)])
     if not has_weight(sums):
         raise ValueError("X has no usable row of positive weight; check its gaps and sample_weight")
-    return indices(model, sums)
+    return indices(model.fitted, sums)
 
 
 def has_weight(sums: Mapping[str, Any]) -> bool:
@@ -100,10 +100,10 @@ def has_weight(sums: Mapping[str, Any]) -> bool:
     return bool(sums["fuzzy_sizes"].sum() > 0)
 
 
-def indices(model: Model, sums: Mapping[str, Any]) -> dict[str, float]:
+def indices(fitted: Fitted, sums: Mapping[str, Any]) -> dict[str, float]:
     """The indices of a model with two or more clusters, from its `Summary` sums."""
     n_clusters, width = sums["moment"].shape
-    centers, weight = model._state()[:, :width], sums["fuzzy_sizes"].sum()
+    centers, weight = fitted.state[:, :width], sums["fuzzy_sizes"].sum()
     mass = sums["moment_mass"].sum(axis=0)
     mean = np.divide(sums["moment"].sum(axis=0), mass, out=centers.mean(axis=0), where=mass > 0)
     offsets = ((centers - mean) ** 2).sum(axis=1)

@@ -2,15 +2,15 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from dfuzzy.estimator.base import Model
-from dfuzzy.estimator.results import open_result, read_summary
-from dfuzzy.estimator.saving import load
+from dfuzzy.estimator.loading import load, open_result, read_summary
+from dfuzzy.fitting.fitted import Fitted
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +20,10 @@ class Outcome:
     model: Any
     summary: Mapping[str, Any] | None = None  # as `read_summary` gives it
     layers: xr.Dataset | None = None
+    fitted: Fitted = field(init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "fitted", self.model.fitted)
 
     @classmethod
     def of(cls, source: "Source", storage_options: Mapping[str, Any] | None = None) -> "Outcome":
@@ -27,7 +31,6 @@ class Outcome:
         if isinstance(source, Outcome):
             return source
         if isinstance(source, Model):
-            source._check_fitted()
             return cls(source)
         if not isinstance(source, str | os.PathLike):
             raise TypeError(f"give a result's path or a fitted model, not {type(source).__name__}")
@@ -39,12 +42,12 @@ class Outcome:
     @property
     def n_clusters(self) -> int:
         """How many clusters there are."""
-        return len(self.model.cluster_centers_)
+        return self.fitted.n_clusters
 
     @property
     def is_crisp(self) -> bool:
         """Whether every row belongs wholly to one cluster."""
-        return bool(self.model._rule().m == 1)
+        return self.fitted.rule.membership.is_crisp
 
     @property
     def is_grid(self) -> bool:
@@ -54,7 +57,12 @@ class Outcome:
     @property
     def sizes(self) -> np.ndarray:
         """The number of rows with each label."""
-        return np.asarray(self.summary["sizes"] if self.summary else self.model.cluster_sizes_)
+        return np.asarray(self.summary["sizes"] if self.summary else self.fitted.sizes)
+
+    @property
+    def n_noise(self) -> int:
+        """The number of rows in the noise cluster."""
+        return int(self.summary["noise"][0] if self.summary else self.fitted.n_noise)
 
     @property
     def shares(self) -> np.ndarray:
@@ -73,12 +81,12 @@ class Outcome:
     def deviations(self) -> np.ndarray:
         """The standard deviations of each cluster's rows, in the data's units; NaN if unknown."""
         if not self.summary:
-            return np.full((self.n_clusters, self.model.n_features_in_), np.nan)
-        mass, n_features = self.summary["moment_mass"], self.model.n_features_in_
+            return np.full((self.n_clusters, self.fitted.schema.n_features), np.nan)
+        mass, n_features = self.summary["moment_mass"], self.fitted.schema.n_features
         mass = np.where(mass > 0, mass, np.nan)
         variance = self.summary["second_moment"] / mass - (self.summary["moment"] / mass) ** 2
         deviations = np.sqrt(np.maximum(variance[:, :n_features], 0))
-        return np.asarray(deviations * self.model._scaling.divisor)
+        return np.asarray(deviations * self.fitted.scaling.divisor)
 
     def largest(self, count: int) -> np.ndarray:
         """The numbers of the largest clusters, in ascending order."""

@@ -13,10 +13,11 @@ import pandas as pd
 from sklearn.base import clone
 
 from dfuzzy.analysis.candidates import compare
-from dfuzzy.analysis.separation import CLEAR_GAP, LEAST_ROWS
+from dfuzzy.analysis.evidence import Evidence, weigh_evidence
+from dfuzzy.analysis.indices import INDICES
+from dfuzzy.analysis.separation import CLEAR_GAP
 from dfuzzy.estimator import checks
-from dfuzzy.estimator.base import Model
-from dfuzzy.estimator.fitting import draw_seed
+from dfuzzy.estimator.base import Model, draw_seed
 from dfuzzy.io.read.inputs import opened
 
 if TYPE_CHECKING:
@@ -29,6 +30,7 @@ RULE = (
     "Among candidates without notes, take the highest fuzzy silhouette; or the most clusters "
     f"that all stand clear of each other (separation of at least {CLEAR_GAP:g}), if that is more."
 )
+_BY_BIC = "Among candidates without notes, take the lowest BIC."
 _ACROSS_M = " Each m picks on its own; the number picked most often wins, at its highest m."
 _WEAK = 0.5  # a silhouette below this is no evidence of distinct groups
 
@@ -62,6 +64,7 @@ _SHORT_NAMES = {
     "modified_partition_coefficient": "MPC",
     "partition_entropy": "entropy",
     "xie_beni": "XB",
+    "bic": "BIC",
     "kwon": "Kwon",
     "fukuyama_sugeno": "FS",
 }
@@ -78,7 +81,8 @@ def select(
     """Try numbers of clusters, and values of m, in shared passes, and fit the best.
 
     `model` gives all other parameters, and is left as it is. With no `m`, its own is used; where
-    that is "auto", all candidates share the highest value that is safe for every one of them.
+    that is "auto", the candidates share the highest value that is safe for all, and the best is
+    then fitted at its own.
 
     Examples
     --------
@@ -97,15 +101,36 @@ def select(
 
     X = opened(X)
     logger.info("comparing %d candidates", len(grid))
-    table = compare([variant("candidates", point) for point in grid], X, sample_weight, aligned)
+    # BIC can rank a single cluster too, which tells whether there are groups at all.
+    tried = [{"n_clusters": 1}] * hasattr(model, "criterion") + grid
+    candidates = [variant("candidates", point) for point in tried]
+    table, overview = compare(candidates, X, sample_weight, aligned)
+    single, table = table[table["n_clusters"] == 1], table[table["n_clusters"] > 1]
+    if table.empty:
+        raise ValueError(f"the data has too few distinct rows for {grid[0]['n_clusters']} clusters")
+    first = [name for name in ("n_clusters", "m", "bic") if name in table]
+    last = ["separation", "objective", "notes"]
+    table = table[[*first, *INDICES, *last]].reset_index(drop=True)
     winner = _winner(table)
+    if len(single):
+        evidence = Evidence(bool(table.at[winner, "bic"] < single["bic"].item()), None)
+    else:
+        evidence = weigh_evidence(overview, sorted(set(table["n_clusters"])))
+    if table.at[winner, "separation"] >= CLEAR_GAP:
+        evidence = evidence._replace(has_groups=True)
+    if not evidence.has_groups:
+        winner = _winner(table[table["n_clusters"] == table["n_clusters"].min()])
     table.insert(table.shape[1] - 1, "recommended", table.index == winner)
-    best = variant("best", {name: table.at[winner, name].item() for name in grid[0]})
+
+    chosen = {name: table.at[winner, name].item() for name in grid[0]}
+    if "m" in chosen and chosen["m"] not in [point["m"] for point in grid]:
+        chosen["m"] = next(point["m"] for point in grid if isinstance(point["m"], str))
+    best = variant("best", chosen)
     logger.info("fitting the best, with %d clusters", best.n_clusters)
     best.fit(X, sample_weight=sample_weight, **aligned)
     several = "m" in table and table["m"].nunique() > 1
-    reason = _reason(table, winner, grid, best.cluster_sizes_)
-    return Selection(table, best, RULE + _ACROSS_M * several, reason)
+    rule = _BY_BIC if "bic" in table else RULE + _ACROSS_M * several
+    return Selection(table, best, rule, _reason(table, winner, grid, best, evidence))
 
 
 def _grid(model: Model, n_clusters: Any, m: Any) -> list[dict[str, Any]]:
@@ -115,7 +140,7 @@ def _grid(model: Model, n_clusters: Any, m: Any) -> list[dict[str, Any]]:
         raise ValueError(f"{name} finds its own number of clusters; fit it without a selection")
     if m is not None and "m" not in parameters:
         raise ValueError(f"{name} has no m; leave it out")
-    if model._keeps_order():
+    if not isinstance(parameters["init"], str):
         raise ValueError("an array for init fixes the number of clusters; use a name, or none")
     counts, fuzzifiers = _listed(n_clusters), _listed(parameters.get("m") if m is None else m)
     if not 0 < len(counts) * len(fuzzifiers) <= MAX_CANDIDATES:
@@ -151,6 +176,8 @@ def _winner(table: pd.DataFrame) -> int:
     sound = table[table["notes"] == ""]
     if sound.empty:
         return int(table["n_clusters"].idxmin())
+    if "bic" in sound:
+        return int(sound["bic"].idxmin())
     groups = [group for _, group in sound.groupby("m")] if "m" in sound else [sound]
     picks = table.loc[[_pick(group) for group in reversed(groups)], "n_clusters"]
     return int(picks.map(picks.value_counts()).idxmax())
@@ -163,21 +190,29 @@ def _pick(lines: pd.DataFrame) -> int:
     return int(max([lines["silhouette"].idxmax(), *clear]))
 
 
-def _reason(table: pd.DataFrame, winner: int, grid: list[dict[str, Any]], sizes: np.ndarray) -> str:
+def _reason(
+    table: pd.DataFrame, winner: int, grid: list[dict[str, Any]], best: Any, evidence: Evidence
+) -> str:
     line, counts = table.loc[winner], table["n_clusters"]
-    count, is_clear = line["n_clusters"], line["separation"] >= CLEAR_GAP
-    text = f"Recommended: {count} clusters" + (f" at m = {line['m']:.4g}" if "m" in line else "")
+    count = line["n_clusters"]
+    text = f"Recommended: {count} clusters" + (f" at m = {best.m_:.4g}" if "m" in line else "")
     if line["notes"]:
         return f"{text}, the fewest tried, since every candidate has notes ({line['notes']})."
-    text += f" (silhouette {line['silhouette']:.3f}, separation {line['separation']:.3g})."
-    if n_slight := np.sum(sizes < LEAST_ROWS):
-        text += f" {n_slight} of them {'has' if n_slight == 1 else 'have'} under {LEAST_ROWS} rows"
-        text += ", which may be outliers or fill values."
-    if not is_clear and (line["separation"] or not n_slight):
-        how = "are weak and " * bool(line["silhouette"] < _WEAK)
-        text += f" They {how}touch or overlap, so other numbers may suit your purpose as well."
+    if not evidence.has_groups:
+        text += ", the fewest tried, since there is no sign of groups: any number only cuts one up."
+    else:
+        ranked = (
+            f"BIC {line['bic']:.6g}" if "bic" in line else f"silhouette {line['silhouette']:.3f}"
+        )
+        text += f" ({ranked}, separation {line['separation']:.3g})."
+        if line["separation"] < CLEAR_GAP and "bic" not in line:
+            how = "are weak and " * bool(line["silhouette"] < _WEAK)
+            text += f" They {how}touch or overlap, so other numbers may suit your purpose as well."
     if counts.max() < grid[-1]["n_clusters"]:
         text += f" The data has too few distinct rows for the candidates above {counts.max()}."
+    elif evidence.larger_count:
+        text += f" The range is too short: about {evidence.larger_count} clusters part a sample"
+        text += " better than any in it; try a wider range."
     elif count == counts.max() > counts.min():
         text += " That is the most that were tried; try a wider range."
-    return text
+    return " ".join([text, *(f"{x[0].upper()}{x[1:]}." for x in best.diagnostics_.values())])

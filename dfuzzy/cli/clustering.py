@@ -82,7 +82,7 @@ def fit(
             raise ValueError("say how many clusters to find, with --clusters N or --clusters auto")
         if dry_run and as_json:
             raise ValueError("--dry-run makes no summary for --json to print; leave one out")
-        model._check_parameters()
+        model.check_parameters()
         paths = data, result, save_model, report
         for_data, for_result, for_model, for_report = storage_options(storage, *paths)
         X, rows = dfuzzy.open_data(data, for_data, **text), roles.keywords(model)
@@ -159,7 +159,7 @@ def _reporter(path: str | None, X: Any, overwrite: bool, storage: Any) -> Callab
     if path is None:
         return lambda *outcome: None
     from dfuzzy.analysis.outcome import Outcome
-    from dfuzzy.estimator.results import open_result
+    from dfuzzy.estimator.loading import open_result
     from dfuzzy.io.storage.paths import format_of
     from dfuzzy.plot.page import report_destination
 

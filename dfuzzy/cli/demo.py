@@ -33,7 +33,7 @@ def demo(folder: Path, overwrite: bool) -> None:
         with dfuzzy.connect({"kind": "local", "n_workers": 2}):
             model = dfuzzy.FuzzyCMeans(6, random_state=0).fit(paths[0])
             model.to_zarr(paths[0], paths[1], overwrite=overwrite)
-        print_summary(model, model.cluster_sizes_, model.n_samples_, model.n_skipped_, fitted=True)
+        print_summary(model, model.cluster_sizes_, (model.n_samples_, 0, 0), fitted=True)
         with picture.local_file() as path:
             _draw(pixels, xr.open_zarr(paths[1]), path)
         click.echo(f"\nwrote {paths[1]}, and a picture of it: {paths[2]}")

@@ -88,6 +88,12 @@ solving = group(
     click.option(
         "--algorithm", type=click.Choice(list(dfuzzy.ALGORITHMS)), default="fcm", show_default=True
     ),
+    click.option(
+        "--noise",
+        type=number_or_word,
+        metavar="auto|none|DISTANCE",
+        help="Give rows this far from every centre to a noise cluster, with the label -1.",
+    ),
     click.option("--n-init", type=int, help="Restarts, which share their passes."),
     click.option("--max-iter", type=int, help="The most iterations to make."),
     click.option("--tol", type=float, help="Distance to the fixed point, in standard deviations."),
@@ -109,7 +115,8 @@ of_models = group(
     click.option("--typicality-exponent", type=float, help="pfcm: above 1."),
     click.option("--p", type=float, help="minkowski, conditional: the norm, from 1 to inf."),
     click.option("--power", type=float, help="minkowski, conditional: in (0, 1]."),
-    click.option("--regularization", type=float, help="gk: a floor for the covariances."),
+    click.option("--covariance", type=click.Choice(["full", "diag"]), help="gmm."),
+    click.option("--regularization", type=float, help="gk, gmm: a floor for the covariances."),
     click.option("--sigma", type=float, help="kernel: the kernel's width."),
     click.option("--inclusion-weight", type=float, help="inclusion: the reward for inclusion."),
     click.option("--bandwidth", type=float, help="meanshift: the kernel's width."),
@@ -144,7 +151,7 @@ def make_model(algorithm: str, options: Mapping[str, Any]) -> Any:
     model = getattr(dfuzzy, dfuzzy.ALGORITHMS[algorithm])()
     given = {name: value for name, value in options.items() if value is not None}
     refuse_others(given, model.get_params(), algorithm)
-    return model.set_params(**given)
+    return model.set_params(**given | ({"noise": None} if given.get("noise") == "none" else {}))
 
 
 def refuse_others(given: Mapping[str, Any], known: Any, algorithm: str) -> None:

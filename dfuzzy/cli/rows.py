@@ -94,7 +94,7 @@ class Roles:
 
         if self.exclude:
             reserved = [name for name in (self.weights, self.context, *self._spreads) if name]
-            request = model._request({}, None, reserved=reserved)
+            request = model.request({}, None, reserved=reserved)
             model.features = features_without(X, self.exclude, request)
 
     @property

@@ -20,8 +20,9 @@ def print_result(
     from dfuzzy.io.storage.paths import shown
 
     sizes, n_rows, n_skipped = summary["sizes"], int(summary["rows"][0]), int(summary["skipped"])
+    n_noise = int(summary["noise"][0])
     if not as_json:
-        print_summary(model, sizes, n_rows, n_skipped, fitted, summary["carried"])
+        print_summary(model, sizes, (n_rows, n_noise, n_skipped), fitted, summary["carried"])
         click.echo(f"\nwrote {shown(path)}")
         return
     described = {
@@ -29,36 +30,39 @@ def print_result(
         "model": type(model).__name__,
         "n_clusters": len(model.cluster_centers_),
         "m": getattr(model, "m_", None),
+        "noise": model.noise_,
         "features": _feature_labels(model),
         "carried": summary["carried"],
         "sizes": sizes,
         "n_samples": sizes.sum(),
-        "n_outside": n_rows - sizes.sum(),
+        "n_noise": n_noise,
+        "n_outside": n_rows - sizes.sum() - n_noise,
         "n_skipped": n_skipped,
         "centers": model.cluster_centers_,
     }
-    for name in ("objective", "converged", "n_iter", "n_passes") if fitted else ():
+    for name in ("objective", "converged", "n_iter", "n_passes", "diagnostics") if fitted else ():
         described[name] = getattr(model, f"{name}_")
     click.echo(json.dumps(described, default=lambda value: value.tolist()))
 
 
 def print_summary(
-    model: Any, sizes: Any, n_rows: int, n_skipped: int, fitted: bool, carried: Sequence[str] = ()
+    model: Any, sizes: Any, counts: tuple[int, int, int], fitted: bool, carried: Sequence[str] = ()
 ) -> None:
-    """The model, the rows, and a table of the clusters' sizes and centres."""
+    """The model, the usable, noise and skipped rows, and the clusters' sizes and centres."""
+    n_rows, n_noise, n_skipped = counts
     centers, labels = model.cluster_centers_, _feature_labels(model)
     title = f"{type(model).__name__}: {len(centers)} clusters"
-    settings = [name for name in ("m", "sigma", "bandwidth") if hasattr(model, f"{name}_")]
+    settings = [x for x in ("m", "sigma", "bandwidth", "noise") if getattr(model, f"{x}_", None)]
     click.echo(title + "".join(f", {name} = {getattr(model, f'{name}_'):.4g}" for name in settings))
     n_clustered = int(sizes.sum())
-    outside = f"{n_rows - n_clustered:,} outside the context, " * (n_rows > n_clustered)
-    click.echo(
-        f"rows: {n_clustered:,} clustered, {outside}{n_skipped:,} skipped for missing values"
-    )
+    n_outside = n_rows - n_clustered - n_noise
+    others = f"{n_noise:,} noise, " * bool(model.noise_)
+    others += f"{n_outside:,} outside the context, " * bool(n_outside)
+    click.echo(f"rows: {n_clustered:,} clustered, {others}{n_skipped:,} skipped for missing values")
     if fitted:
         state = "converged" if model.converged_ else "not converged"
         click.echo(f"passes: {model.n_passes_} ({state}), objective {model.objective_:.6g}")
-    if model._schema.names or len(labels) > _MOST_FEATURES:
+    if model.fitted.schema.names or len(labels) > _MOST_FEATURES:
         _print_names("features", labels)
     if carried:
         _print_names("carried, not clustered", carried)
@@ -79,8 +83,8 @@ def _feature_labels(model: Any) -> list[str]:
     """The features' names, or their positions in the input."""
     from dfuzzy.io.request import as_list
 
-    if model._schema.names or model.features is None:
-        return list(model._schema.labels)
+    if model.fitted.schema.names or model.features is None:
+        return list(model.fitted.schema.labels)
     return [str(position) for position in as_list(model.features)]
 
 

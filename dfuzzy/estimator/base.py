@@ -1,10 +1,11 @@
 """What every model shares: reading input, predicting, and scikit-learn's conventions."""
 
 import os
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -14,24 +15,25 @@ from sklearn.base import (
     ClusterMixin,
     TransformerMixin,
 )
-from sklearn.exceptions import NotFittedError
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.utils.metaestimators import available_if
 
-from dfuzzy.estimator import checks
-from dfuzzy.estimator.fitting import fit_together
-from dfuzzy.estimator.ordering import matching_order
+from dfuzzy.estimator import checks, saving
 from dfuzzy.estimator.predictions import predicted
-from dfuzzy.estimator.results import write_file, write_result
-from dfuzzy.estimator.saving import save_model
-from dfuzzy.fitting.layers import Predictor
-from dfuzzy.fitting.problem import Problem
+from dfuzzy.estimator.results import Options, write_file, write_result
+from dfuzzy.fitting import pipeline
+from dfuzzy.fitting.diagnostics import IN_THE_DATA, DataWarning
+from dfuzzy.fitting.fitted import Diagnostic, Fitted
+from dfuzzy.fitting.ordering import matching_order
+from dfuzzy.fitting.rows import Task
 from dfuzzy.fitting.rule import Assessment, Rule
-from dfuzzy.fitting.scaling import SCALINGS, Scaling, working_dtype
+from dfuzzy.fitting.samples import Overview
+from dfuzzy.fitting.scaling import SCALINGS, Treatment
 from dfuzzy.fitting.solver import Solution
 from dfuzzy.io.read.inputs import read_table
-from dfuzzy.io.request import Request
-from dfuzzy.io.table import Schema, Table
-from dfuzzy.kernels.sweep import WEIGHT, Preparation
+from dfuzzy.io.request import Derived, Request
+from dfuzzy.io.table import Table
+from dfuzzy.kernels.sweep import WEIGHT
 from dfuzzy.runtime.jobs import Procedure
 from dfuzzy.runtime.memory import Plan, current_machines, plan_memory
 from dfuzzy.runtime.passes import single_pass
@@ -58,7 +60,19 @@ class Model(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, Bas
 
     layers: ClassVar[tuple[str, ...]] = ("label", "membership")  # what a result holds
     aligned_inputs: ClassVar[tuple[str, ...]] = ()  # keywords of every call that takes X
-    _per_cluster: ClassVar[tuple[str, ...]] = ("cluster_centers_", "cluster_sizes_")
+
+    @property
+    def fitted(self) -> Fitted:
+        """The record of the fit, of which the fitted attributes are copies."""
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"this {type(self).__name__} is not fitted yet; call fit first")
+        centers = np.array(self.cluster_centers_, np.float64)
+        if np.array_equal(centers, self._fitted.centers):
+            return self._fitted
+        # Centres that a user has edited take effect, as in scikit-learn.
+        shape = self._fitted.centers.shape
+        checks.require("the centres' shape", centers.shape, centers.shape == shape, str(shape))
+        return replace(self._fitted, centers=centers)
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, **aligned: Any) -> Self:
         """Cluster an array, a Dataset, a DataFrame, a path or a URL. `y` is ignored."""
@@ -73,28 +87,25 @@ class Model(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, Bas
 
     def predict(self, X: Any, **aligned: Any) -> Any:
         """Each row's cluster, or -1 for a skipped row."""
-        return self._predict("label", X, aligned)
+        return self.predict_layer("label", X, aligned)
 
     @available_if(_has_memberships)
     def predict_proba(self, X: Any, **aligned: Any) -> Any:
         """Each row's membership in each cluster, or NaN for a skipped row."""
-        return self._predict("membership", X, aligned)
+        return self.predict_layer("membership", X, aligned)
 
     def transform(self, X: Any, **aligned: Any) -> Any:
         """Each row's distance to each centre, in scaled units."""
-        return self._predict("distance", X, aligned)
+        return self.predict_layer("distance", X, aligned)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None, **aligned: Any) -> float:
         """Minus the objective on X, so that higher is better."""
-        table = self._read_fitted(X, aligned, sample_weight)
-        rule, state = self._rule_for(table), self._state()
-        (sums,) = single_pass(table, self._preparation(table), [Assessment(rule, state)])
-        return -float(sums["objective"].sum())
+        return -self.assess(X, sample_weight, aligned)[0]
 
     def plan(self, X: Any, sample_weight: Any = None, **aligned: Any) -> Plan:
         """How `fit` would hold X in memory. Print it."""
-        self._check_parameters()
-        return plan_memory(self._read(X, aligned, sample_weight), current_machines())
+        task = task_for([self], X, sample_weight, aligned)
+        return plan_memory(task.table, current_machines(), needs=task.needs)
 
     def save(
         self,
@@ -104,8 +115,7 @@ class Model(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, Bas
         storage_options: Mapping[str, Any] | None = None,
     ) -> None:
         """Store the model as a small zarr group, which `dfuzzy.load` opens."""
-        self._check_fitted()
-        save_model(self, path, overwrite, storage_options)
+        saving.save_model(self, path, overwrite, storage_options)
 
     def to_zarr(
         self,
@@ -124,18 +134,8 @@ class Model(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, Bas
         `memberships` is "float32", "float64", "uint8" (packed) or None (left out).
         `sample_weight` weighs the sizes and indices that a report shows.
         """
-        self._check_fitted()
-        write_result(
-            self,
-            X,
-            path,
-            overwrite,
-            memberships,
-            uncertainty,
-            storage_options,
-            sample_weight,
-            aligned,
-        )
+        options = Options(overwrite, memberships, uncertainty, storage_options, sample_weight)
+        write_result(self, X, path, options, aligned, "zarr")
 
     def to_file(self, X: Any, path: str | os.PathLike[str], **options: Any) -> None:
         """As `to_zarr`, in the format of the path's ending: zarr, Parquet, CSV, GeoTIFF, NetCDF."""
@@ -143,93 +143,53 @@ class Model(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, Bas
 
     def align_to(self, reference: "Model") -> Self:
         """Renumber the clusters to match those of another fitted model, in place."""
-        self._check_fitted()
-        reference._check_fitted()
-        order = matching_order(self, reference)
-        self._reorder(order)
-        if hasattr(self, "labels_"):
-            self.labels_: Any = _renumbered(self.labels_, np.append(np.argsort(order), -1))
-        return self
+        order, labels = matching_order(self.fitted, reference.fitted), vars(self).get("labels_")
+        if labels is not None:
+            labels = _renumbered(labels, np.append(np.argsort(order), -1))
+        return self.adopt(self.fitted.reordered(order), labels)
 
-    # What an algorithm provides.
+    # What an algorithm provides; docs/architecture.md has an example.
 
     @abstractmethod
-    def _solve(self, problem: Problem) -> Procedure[Solution]:
-        """Fit, by yielding the jobs of each pass."""
+    def solve(self, overview: Overview) -> Procedure[Solution]:
+        """Find the clusters, by yielding the jobs of each pass."""
 
     @abstractmethod
-    def _rule(self) -> Rule:
-        """The fitted model's mathematics, from its public attributes."""
+    def diagnose(self, overview: Overview, fitted: Fitted) -> list[Diagnostic]:
+        """Why the fit may be of no use."""
 
-    def _adopt(self, solution: Solution, problem: Problem) -> None:
-        """Set the fitted attributes that `_rule` and `_state` read."""
-        centers = solution.state[:, : len(self._scaling.shift)]
-        self.cluster_centers_ = self._scaling.to_data(centers)
+    @abstractmethod
+    def restore(self, attributes: Mapping[str, Any]) -> Rule:
+        """The rule of a stored model, from its parameters and its fitted attributes."""
 
-    def _state(self) -> np.ndarray:
-        """The fitted state, from the public attributes."""
-        return self._scaling.to_scaled(self.cluster_centers_)
+    @abstractmethod
+    def state_shape(self, n_features: int) -> tuple[int, int]:
+        """About how many clusters there will be, and the numbers that describe each."""
 
-    def _doubts(self, problem: Problem) -> list[str]:
-        """Warnings about the finished fit, each with its cause and a remedy."""
-        if self.converged_ or not self.tol:
-            return []
-        return [
-            f"the fit did not converge in max_iter={self.max_iter} iterations; raise max_iter or "
-            "tol, or ask for fewer clusters if the data has little structure"
-        ]
-
-    def _check_parameters(self) -> None:
+    def check_parameters(self) -> None:
+        """Refuse parameters that break a rule."""
         checks.count("max_iter", self.max_iter)
         checks.at_least("tol", self.tol, 0)
         checks.one_of("scale", self.scale, SCALINGS)
         checks.one_of("missing", self.missing, ("skip", "partial"))
-        if self.missing == "partial" and not self._takes_gaps():
-            raise ValueError(
-                f'{type(self).__name__} has no distance for rows with gaps; use missing="skip", '
-                "or FuzzyCMeans"
-            )
         checks.require("nodata", self.nodata, isinstance(self.nodata, Real | None), "a number")
 
-    def _takes_gaps(self) -> bool:
-        """Whether the model's cost has a partial form, for rows with gaps."""
-        return True
-
-    def _expected_clusters(self) -> int:
-        """About how many clusters the samples must have room for."""
-        return 1
-
-    def _keeps_order(self) -> bool:
-        """Whether the clusters stay in the order that the user gave."""
-        return False
-
-    def _sorts_result(self) -> bool:
-        """Whether the fitted clusters are put in the standard order."""
-        return not self._keeps_order()
-
-    def _start_columns(self, table: Table) -> Mapping[str, Any]:
-        """Per-row inputs that only the start of a fit needs."""
-        return {}
-
-    # Plumbing between the data layer and the engine.
-
-    def _set_features(self, schema: Schema, scaling: Scaling) -> None:
-        """Start afresh on these features, forgetting any earlier fit."""
-        for name in [name for name in vars(self) if name.endswith("_") and name[0] != "_"]:
-            delattr(self, name)
-        self._schema, self._scaling = schema, scaling
-        self.n_features_in_ = schema.n_features
-        if schema.names:
-            self.feature_names_in_ = np.array(schema.names, object)
-
-    def _read(
+    def read(
         self, X: Any, aligned: Mapping[str, Any], sample_weight: Any = None, **wishes: Any
     ) -> Table:
-        return read_table(X, self._request(aligned, sample_weight, **wishes))
+        """X as a table."""
+        return read_table(X, self.request(aligned, sample_weight, **wishes))
 
-    def _request(
+    def with_start(self, table: Table) -> Table:
+        """The table with any columns that only the start of a fit needs."""
+        return table
+
+    # What the layers above use.
+
+    def request(
         self, aligned: Mapping[str, Any], sample_weight: Any, result_bytes: int = 0, **wishes: Any
     ) -> Request:
+        """How this model's parameters ask for X to be read."""
         if unknown := [name for name in aligned if name.split("[")[0] not in self.aligned_inputs]:
             raise TypeError(f"{type(self).__name__} takes no argument {unknown[0]!r}")
         given = {WEIGHT: sample_weight, **aligned}
@@ -242,63 +202,54 @@ class Model(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, Bas
         )
         return replace(request, **wishes)
 
-    def _read_fitted(
+    def read_fitted(
         self, X: Any, aligned: Mapping[str, Any], sample_weight: Any = None, **wishes: Any
     ) -> Table:
-        self._check_fitted()
-        table = self._read(X, aligned, sample_weight, expected=self._schema, **wishes)
-        if table.schema.n_features != self.n_features_in_:
+        """X as a table of the fitted model's features."""
+        schema = self.fitted.schema
+        table = self.read(X, aligned, sample_weight, expected=schema, **wishes)
+        if table.schema.n_features != schema.n_features:
             raise ValueError(
                 f"X has {table.schema.n_features} features, but {type(self).__name__} is "
-                f"expecting {self.n_features_in_} features as input"
+                f"expecting {schema.n_features} features as input"
             )
         return table
 
-    def _rule_for(self, table: Table) -> Rule:
-        rule = self._rule()
-        return replace(rule, context="context") if "context" in table.columns else rule
+    def adopt(self, fitted: Fitted, labels: Any = None) -> Self:
+        """Become the model of this record, forgetting any earlier fit."""
+        for name in [name for name in vars(self) if name.endswith("_") and name[0] != "_"]:
+            delattr(self, name)
+        attributes: dict[str, Any] = fitted.attributes() | {
+            "n_features_in_": fitted.schema.n_features
+        }
+        if fitted.schema.names:
+            attributes["feature_names_in_"] = np.array(fitted.schema.names, object)
+        self._fitted = fitted
+        for name, value in attributes.items():
+            setattr(self, name, value.copy() if isinstance(value, np.ndarray) else value)
+        if labels is not None:
+            self.labels_ = labels
+        return self
 
-    def _raw_preparation(self, table: Table) -> Preparation:
-        """The rows in the data's own units."""
-        zeros = np.zeros(table.width)
-        how = {"by_row": self.scale == "row", "partial": self.missing == "partial"}
-        return Preparation(np.dtype(np.float64), zeros, zeros + 1, table.nodata, **how)
+    def assess(self, X: Any, sample_weight: Any, aligned: Mapping[str, Any]) -> tuple[float, float]:
+        """The objective on X, and the weight of its rows."""
+        table = self.read_fitted(X, aligned, sample_weight)
+        how = self.fitted.predictor(table)
+        (sums,) = single_pass(table, how.preparation, [Assessment(how.rule, how.state)])
+        return float(sums["objective"].sum()) + how.rule.penalty(how.state), sums["weight"].item()
 
-    def _preparation(self, table: Table, *magnitudes: float) -> Preparation:
-        """The rows in the model's units, in a precision that suits numbers of these sizes."""
-        scaling = self._scaling.widened(table.width)
-        magnitudes = magnitudes or (np.abs(self._state()[:, : table.width]).max(),)
-        return replace(
-            self._raw_preparation(table),
-            dtype=working_dtype(table.values.dtype, scaling, *magnitudes),
-            shift=scaling.shift,
-            factor=1 / scaling.divisor,
-        )
-
-    def _predictor(self, table: Table, names: Sequence[str]) -> Predictor:
-        return Predictor(self._rule_for(table), self._state(), self._preparation(table), names)
-
-    def _predict(self, name: str, X: Any, aligned: Mapping[str, Any]) -> Any:
-        self._check_fitted()
-        result_bytes = 8 * (1 if name == "label" else self._n_features_out)
-        table = self._read_fitted(X, aligned, result_bytes=result_bytes, needs_lengths=False)
-        return predicted(self._predictor(table, [name]), table, name)
-
-    def _reorder(self, order: np.ndarray) -> None:
-        for name in self._per_cluster:
-            if hasattr(self, name):
-                setattr(self, name, getattr(self, name)[order])
-
-    def _check_fitted(self) -> None:
-        if not self.__sklearn_is_fitted__():
-            raise NotFittedError(f"this {type(self).__name__} is not fitted yet; call fit first")
+    def predict_layer(self, name: str, X: Any, aligned: Mapping[str, Any]) -> Any:
+        """The per-row result called `name`, in the form of X."""
+        result_bytes = 8 * (1 if name == "label" else self.fitted.n_clusters)
+        table = self.read_fitted(X, aligned, result_bytes=result_bytes, needs_lengths=False)
+        return predicted(self.fitted.predictor(table, [name]), table, name)
 
     @property
     def _n_features_out(self) -> int:
-        return len(self.cluster_centers_)
+        return self.fitted.n_clusters
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "objective_")
+        return "_fitted" in vars(self)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -311,6 +262,66 @@ class Model(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, Bas
         if getattr(state.get("labels_"), "__dask_graph__", lambda: None)() is not None:
             del state["labels_"]  # it would drag the input's graph along
         return state
+
+
+def task_for(
+    models: Sequence[Model],
+    X: Any,
+    sample_weight: Any,
+    aligned: Mapping[str, Any],
+    contexts: Sequence[str] | None = None,
+) -> Task:
+    """The task of fitting models that read X as the first does, each in its own of `contexts`."""
+    for model in models:
+        model.check_parameters()
+    lead = models[0]
+    table = lead.with_start(lead.read(X, aligned, sample_weight))
+    shared = "context" if "context" in table.columns else None
+    return Task(
+        table,
+        Treatment(lead.scale, lead.missing),
+        [model.state_shape(table.schema.n_features) for model in models],
+        contexts or [shared] * len(models),
+        draw_seed(lead.random_state),
+        lead.checkpoint,
+        [saving.identity(model) for model in models if lead.checkpoint is not None],
+        lead.verbose,
+    )
+
+
+def fit_together(
+    models: Sequence[Model],
+    X: Any,
+    sample_weight: Any,
+    aligned: Mapping[str, Any],
+    contexts: Sequence[str] | None = None,
+) -> None:
+    """Fit models in shared passes, as `task_for` describes, and warn of their diagnostics."""
+    task = task_for(models, X, sample_weight, aligned, contexts)
+    table, outcomes = task.table, pipeline.fit(task, models)
+    given = {name.split("[")[0] for name, x in aligned.items() if x is not None}
+    given |= {f"{name}_set" for name, x in aligned.items() if isinstance(x, Derived)}
+    for model, context, (fitted, labels) in zip(models, task.contexts, outcomes, strict=True):
+        if labels is None:
+            rows = replace(table, columns={"context": table.columns[context]} if context else {})
+            labels = predicted(fitted.predictor(rows, ["label"]), rows, "label")
+        else:
+            labels = table.frame.wrap(labels.reshape(table.sample_shape), "label")
+        fitted = replace(fitted, fitted_with=sorted(given)) if model.aligned_inputs else fitted
+        model.adopt(fitted, labels)
+        for cause, message in fitted.diagnostics:
+            kind = DataWarning if cause in IN_THE_DATA else ConvergenceWarning
+            warnings.warn(message, kind, stacklevel=3)
+
+
+def draw_seed(random_state: Any) -> int:
+    """The one number that all of a fit's randomness comes from."""
+    if isinstance(random_state, np.random.RandomState):
+        return int(random_state.randint(2**31))
+    is_seed = isinstance(random_state, Integral) and int(random_state) >= 0
+    usable = is_seed or isinstance(random_state, np.random.Generator | None)
+    checks.require("random_state", random_state, usable, "a whole number from 0, or a generator")
+    return int(np.random.default_rng(random_state).integers(2**62))
 
 
 def _renumbered(labels: Any, numbers: np.ndarray) -> Any:

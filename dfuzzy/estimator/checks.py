@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from numbers import Integral, Real
 from typing import Any
 
+import numpy as np
+
 
 def require(name: str, value: Any, holds: bool, rule: str) -> None:
     """Refuse a value that breaks a rule."""
@@ -34,6 +36,23 @@ def count(name: str, value: Any, most: float = math.inf) -> None:
     holds = is_number(value) and isinstance(value, Integral) and 1 <= int(value) <= most
     rule = "of at least 1" if most == math.inf else f"from 1 to {most:,}"
     require(name, value, holds, f"a whole number {rule}")
+
+
+def positive(name: str, value: Any, *shapes: tuple[int, ...], or_zero: bool = False) -> None:
+    """Require an array of one of these shapes, whose numbers are all positive."""
+    numbers = np.asarray(value, float)
+    holds = bool(np.isfinite(numbers).all() and (numbers >= 0 if or_zero else numbers > 0).all())
+    rule = f"positive, and of the shape {' or '.join(map(str, shapes))}"
+    require(name, value, holds and np.shape(value) in shapes, rule)
+
+
+def complete_rows(model: Any) -> None:
+    """Refuse rows with gaps, for a model whose cost has no partial form."""
+    if model.missing == "partial":
+        raise ValueError(
+            f'{type(model).__name__} has no distance for rows with gaps; use missing="skip", '
+            "or FuzzyCMeans"
+        )
 
 
 def one_of(name: str, value: Any, choices: Sequence[Any]) -> None:

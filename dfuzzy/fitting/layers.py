@@ -1,5 +1,6 @@
 """Per-row results, such as labels and memberships, on the input's own grid."""
 
+import functools
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -79,10 +80,13 @@ class Predictor:
     def bind(self, sweep: Sweep, out: Sequence[np.ndarray] | None = None) -> dict[str, np.ndarray]:
         """Add the steps that fill each layer, as (lines, rows)."""
         out = out or self._allocate(sweep.n_rows)
-        cost = self.rule.costs(sweep, self.state)
+        costs = functools.cache(lambda: self.rule.costs(sweep, self.state))
         for name, array in zip(self.names, out, strict=True):
-            valid = self.rule.labelled_rows(sweep) if name == "label" else None
-            sweep.collect(self.rule.layer(name, sweep, cost), array, valid)
+            if name == "distance":
+                sweep.collect(self.rule.distances(sweep, self.state), array)
+            else:
+                valid = self.rule.labelled_rows(sweep, costs()) if name == "label" else None
+                sweep.collect(self.rule.layer(name, sweep, costs()), array, valid)
         return dict(zip(self.names, out, strict=True))
 
     def _shaped(self, out: Sequence[np.ndarray], shape: tuple[int, ...]) -> dict[str, Any]:

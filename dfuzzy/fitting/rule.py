@@ -1,98 +1,166 @@
-"""What the engine asks of a model's mathematics."""
+"""A model's mathematics: a cost, a membership rule and a prototype. And the jobs that apply it."""
 
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from abc import ABC, abstractmethod
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
+from dfuzzy.fitting.memberships import Membership
+from dfuzzy.fitting.scaling import Scaling
+from dfuzzy.fitting.steppers import Point
 from dfuzzy.kernels import costs, rules, sums
 from dfuzzy.kernels.sweep import Block, Sweep
 from dfuzzy.runtime.jobs import Job, Sums
 
 
-@dataclass(frozen=True, kw_only=True)
-class Rule:
-    """A cost, a membership rule, sums and an update. As it stands it is fuzzy c-means.
+@dataclass(frozen=True)
+class Rule(ABC):
+    """What one iteration computes, given a state.
 
-    A model overrides the pieces in which it differs. Its state is one array with a line for
-    each cluster, in scaled units, that starts with the centre.
+    A state is one array in scaled units, with a line for each cluster that starts with its centre.
     """
 
-    m: float
+    membership: Membership
+    _: KW_ONLY
+    noise: float | None = None  # every row's distance from a noise cluster, which has no centre
     context: str | None = None  # a column that a row's memberships sum to
 
-    # Whether `update` is a differentiable function of the state.
-    is_smooth: ClassVar[bool] = True
+    # The cost.
 
+    @abstractmethod
     def costs(self, sweep: Sweep, state: np.ndarray) -> np.ndarray:
-        """The cost of each row in each cluster."""
-        return costs.squared_distances(sweep, state)
+        """The cost of each row in each cluster: as a rule, a squared distance."""
 
-    def pull(self, sweep: Sweep, cost: np.ndarray) -> tuple[Any, np.ndarray]:
-        """Each row's pull on each cluster, and the objective. It may overwrite `cost`."""
-        return rules.fuzzy_pull(sweep, cost, self.m, self.weights(sweep))
+    def loss(self, sweep: Sweep, cost: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+        """A concave function of the costs that stands in their place, and its slope if not 1."""
+        return cost, None
 
-    def sums(self, sweep: Sweep, state: np.ndarray, pull: Any) -> Sums:
+    def distances(self, sweep: Sweep, state: np.ndarray) -> np.ndarray:
+        """Each row's distance from each cluster."""
+        return costs.square_roots(sweep, self.costs(sweep, state))
+
+    # The prototype.
+
+    @abstractmethod
+    def sums(self, sweep: Sweep, state: np.ndarray, pull: np.ndarray) -> Sums:
         """What `update` needs. `mass` has a line per cluster, all zero if the cluster is empty."""
-        return sums.mean_sums(sweep, pull)
+
+    @abstractmethod
+    def update(self, state: np.ndarray, sums: Sums) -> np.ndarray:
+        """The next state, whose objective is no higher. An empty cluster keeps its own."""
+
+    def feasible(self, state: np.ndarray) -> np.ndarray:
+        """The state, or the nearest that is allowed if a leap has gone out of bounds."""
+        return state
+
+    def state_width(self, n_features: int) -> int:
+        """How many numbers describe a cluster."""
+        return n_features
+
+    def check(self, n_clusters: int, n_features: int) -> None:
+        """Refuse a stored rule whose own numbers do not suit so many clusters and features."""
+        return
+
+    def penalty(self, state: np.ndarray) -> float:
+        """The part of the objective that belongs to no row."""
+        return 0.0
+
+    def attributes(self, state: np.ndarray, scaling: Scaling) -> dict[str, Any]:
+        """What a fitted model shows of the rule and the state, beside its centres."""
+        return {}
+
+    # The three together.
+
+    @property
+    def is_smooth(self) -> bool:
+        """Whether a sample, once its error is known, can tell where the iteration will end."""
+        return not self.membership.is_crisp
 
     def statistics(self, sweep: Sweep, state: np.ndarray) -> Sums:
-        """One iteration's sums, and the objective of `state`."""
+        """One iteration's sums, and the rows' part of the objective."""
         pull, objective = self.pull(sweep, self.costs(sweep, state))
         return self.sums(sweep, state, pull) | {"objective": objective}
 
-    def masses(self, sums: Sums) -> np.ndarray:
-        """The total pull on each cluster, as one column or one for each feature."""
-        return sums["mass"]
+    def objective(self, sweep: Sweep, state: np.ndarray, cost: np.ndarray) -> np.ndarray:
+        """That part alone. It may overwrite `cost`."""
+        return self.pull(sweep, cost)[1]
 
-    def update(self, state: np.ndarray, sums: Sums) -> np.ndarray:
-        """The next state, whose objective is no higher. An empty cluster keeps its own."""
-        mass = self.masses(sums)
-        return np.asarray(np.divide(sums["moment"], mass, out=state.copy(), where=mass > 0))
-
-    def penalty(self, state: np.ndarray) -> float:
-        """A term that the solver adds to the objective, and that results leave out."""
-        return 0.0
+    def point(self, state: np.ndarray, sums: Sums) -> Point:
+        """What an `Iteration` found out about a state."""
+        objective = float(sums["objective"].sum()) + self.penalty(state)
+        return Point(state, objective, self.update(state, sums), sums["mass"])
 
     def scratch_lines(self, state: np.ndarray) -> int:
         """How many numbers `statistics` keeps for each row, if that is many."""
         return 0
 
-    def labels(self, sweep: Sweep, cost: np.ndarray) -> np.ndarray:
-        """Each row's cluster."""
-        return rules.nearest(sweep, cost).labels
-
-    def distances(self, sweep: Sweep, cost: np.ndarray) -> np.ndarray:
-        """The distances behind the costs."""
-        return costs.square_roots(sweep, cost)
-
-    def shares(self, sweep: Sweep, cost: np.ndarray) -> np.ndarray:
-        """Each row's share in each cluster, summing to 1."""
-        return rules.memberships(sweep, cost, self.m)
-
-    def memberships(self, sweep: Sweep, cost: np.ndarray) -> np.ndarray:
-        """Each row's shares, summing to its context."""
-        shares = self.shares(sweep, cost)
-        return rules.product(sweep, shares, sweep.column(self.context)) if self.context else shares
-
-    def layer(self, name: str, sweep: Sweep, cost: np.ndarray) -> np.ndarray:
-        """The per-row result called `name`."""
-        if name == "uncertainty":
-            return rules.uncertainty(sweep, self.shares(sweep, cost))
-        makers = {"label": self.labels, "distance": self.distances, "membership": self.memberships}
-        return makers[name](sweep, cost)
+    def pull(self, sweep: Sweep, cost: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's pull on each cluster, and the objective. It may overwrite `cost`."""
+        loss, slope = self.loss(sweep, self._with_noise(sweep, cost))
+        pull, objective = self.membership.pull(sweep, loss, self.weights(sweep))
+        if slope is not None:  # the loss lies below its tangent
+            sweep.add(rules.multiply, pull, slope, pull)
+        return pull[: len(cost)], objective
 
     def weights(self, sweep: Sweep) -> np.ndarray:
         """The weight with which each row counts in the objective."""
         if self.context is None:
             return sweep.weights
-        return rules.product(
-            sweep, sweep.weights, rules.raised(sweep, sweep.column(self.context), self.m)
-        )
+        context = rules.raised(sweep, sweep.column(self.context), self.membership.m)
+        return rules.product(sweep, sweep.weights, context)
 
-    def labelled_rows(self, sweep: Sweep) -> np.ndarray:
-        """1 for rows that get a label, 0 for the rest."""
+    def shares(self, sweep: Sweep, cost: np.ndarray) -> np.ndarray:
+        """Each row's share in each cluster, summing to 1 whatever the noise and the context."""
+        return self.membership.shares(sweep, self.loss(sweep, cost)[0])
+
+    def shares_beside_noise(self, sweep: Sweep, cost: np.ndarray) -> np.ndarray:
+        """The shares that the noise cluster leaves."""
+        return self.shares(sweep, self._with_noise(sweep, cost))[: len(cost)]
+
+    def counted_rows(self, sweep: Sweep) -> np.ndarray:
+        """1 for the usable rows within the context, 0 for the rest."""
         return rules.positive(sweep, sweep.column(self.context)) if self.context else sweep.valid
+
+    def labelled_rows(self, sweep: Sweep, cost: np.ndarray) -> np.ndarray:
+        """1 for those of them that are no noise."""
+        counted = self.counted_rows(sweep)
+        if self.noise is None:
+            return counted
+        return rules.within(sweep, rules.nearest(sweep, cost).cost, self.noise**2, counted)
+
+    def layer(self, name: str, sweep: Sweep, cost: np.ndarray) -> np.ndarray:
+        """The per-row result called `name`."""
+        if name == "label":
+            return self.membership.labels(sweep, cost)
+        if name == "uncertainty":
+            return rules.uncertainty(sweep, self.shares(sweep, cost))
+        shares = self.shares_beside_noise(sweep, cost)
+        return rules.product(sweep, shares, sweep.column(self.context)) if self.context else shares
+
+    def reordered(self, order: np.ndarray) -> Self:
+        """The same for renumbered clusters."""
+        return replace(self, membership=self.membership.reordered(order))
+
+    def _with_noise(self, sweep: Sweep, cost: np.ndarray) -> np.ndarray:
+        return cost if self.noise is None else rules.with_line(sweep, cost, self.noise**2)
+
+
+class MeanRule(Rule):
+    """The cost is the squared Euclidean distance, and the prototype a weighted mean."""
+
+    def costs(self, sweep: Sweep, state: np.ndarray) -> np.ndarray:
+        return costs.squared_distances(sweep, state)
+
+    def sums(self, sweep: Sweep, state: np.ndarray, pull: np.ndarray) -> Sums:
+        if not self.membership.is_crisp:
+            return sums.mean_sums(sweep, pull)
+        found = sums.label_mean_sums(sweep, pull, len(state) + (self.noise is not None))
+        return {name: lines[: len(state)] for name, lines in found.items()}
+
+    def update(self, state: np.ndarray, sums: Sums) -> np.ndarray:
+        mass = sums["mass"]
+        return np.asarray(np.divide(sums["moment"], mass, out=state.copy(), where=mass > 0))
 
 
 @dataclass(frozen=True)
@@ -107,28 +175,29 @@ class Iteration(Job):
         return self.rule.scratch_lines(self.state)
 
     def bind(self, sweep: Sweep) -> Sums:
-        # The state comes back too, so that a result from a checkpoint says where it was taken.
-        return self.rule.statistics(sweep, self.state) | {"state": self.state}
-
-    def merge(self, first: Sums, second: Sums) -> Sums:
-        return super().merge(first, second) | {"state": first["state"]}
+        return self.rule.statistics(sweep, self.state)
 
 
 @dataclass(frozen=True)
 class Assessment(Job):
-    """The objective of a state and the clusters' sizes; for rows in memory, their labels too."""
+    """The rows' objective and the clusters' sizes; for rows in memory, their labels too."""
 
     rule: Rule
     state: np.ndarray
     labels: np.ndarray | None = None  # to fill in, for all the rows
 
     def bind(self, sweep: Sweep) -> Sums:
-        cost = self.rule.costs(sweep, self.state)
-        labels, counted = self.rule.labels(sweep, cost), self.rule.labelled_rows(sweep)
-        result = {"sizes": sums.tallies(sweep, labels, counted, len(self.state))}
+        rule = self.rule
+        cost = rule.costs(sweep, self.state)
+        labels, labelled = rule.membership.labels(sweep, cost), rule.labelled_rows(sweep, cost)
         if self.labels is not None:
-            sweep.collect(labels, self.labels[None, sweep.block.run_starts[0] :], counted)
-        return result | {"objective": self.rule.pull(sweep, cost)[1]}
+            sweep.collect(labels, self.labels[None, sweep.block.run_starts[0] :], labelled)
+        return {
+            "sizes": sums.tallies(sweep, labels, labelled, len(self.state)),
+            "counted": sums.totals(sweep, rule.counted_rows(sweep)),
+            "weight": sums.totals(sweep, sweep.weights),
+            "objective": rule.objective(sweep, self.state, cost),
+        }
 
     def finish(self, block: Block, sums: Sums) -> Sums:
-        return sums | {"sizes": sums["sizes"].astype(np.int64)}
+        return sums | {name: sums[name].astype(np.int64) for name in ("sizes", "counted")}

@@ -1,10 +1,12 @@
 """The units in which a model works, and the precision."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dfuzzy.fitting.opening import Survey
+from dfuzzy.fitting.survey import Survey
+from dfuzzy.io.table import Table
+from dfuzzy.kernels.sweep import Preparation
 
 SCALINGS = (None, "standard", "robust", "row")
 _NORMAL_IQR = 1.3489795003921634
@@ -32,6 +34,39 @@ class Scaling:
         return Scaling(np.r_[self.shift, 0 * self.shift], np.r_[self.divisor, self.divisor])
 
 
+@dataclass(frozen=True)
+class Treatment:
+    """What the parameters `scale` and `missing` ask to be done to the rows."""
+
+    scale: str | None
+    missing: str
+
+    def raw(self, table: Table) -> Preparation:
+        """The rows in the data's own units."""
+        zeros = np.zeros(table.width)
+        by_row, partial = self.scale == "row", self.missing == "partial"
+        return Preparation(np.dtype(np.float64), zeros, zeros + 1, table.nodata, by_row, partial)
+
+    def scaled(self, table: Table, scaling: Scaling, *magnitudes: float) -> Preparation:
+        """The rows in a model's units, in a precision that suits numbers of these sizes."""
+        wide = scaling.widened(table.width)
+        dtype = _working_dtype(table.values.dtype, wide, *magnitudes)
+        return replace(self.raw(table), dtype=dtype, shift=wide.shift, factor=1 / wide.divisor)
+
+    def for_fit(self, table: Table, scaling: Scaling, survey: Survey) -> Preparation:
+        """As `scaled`, for all the numbers that a fit of the surveyed rows will meet."""
+        wide = scaling.widened(table.width)
+        reach = np.abs(wide.to_scaled(survey.reach)).max()
+        spread = (np.sqrt(survey.variance) / wide.divisor).max()
+        # What weights and contexts leave out is computed too, so it must not overflow or vanish.
+        unweighted = max((survey.length / wide.divisor).max() / 1e5, 1)
+        contexts = (
+            float(s.block.columns[name].max()) ** 3 for name, s in survey.samples.items() if name
+        )
+        sizes = reach, spread, survey.weight / survey.n_samples, unweighted, *contexts
+        return replace(self.scaled(table, scaling, *sizes), has_gaps=survey.has_gaps)
+
+
 def fit_scaling(survey: Survey, method: str | None, n_features: int, nodata: object) -> Scaling:
     """The scaling of the first `n_features` values. A constant feature is left as it is."""
     center, spread = survey.mean[:n_features], np.sqrt(survey.variance[:n_features])
@@ -56,7 +91,7 @@ def _quartiles(survey: Survey, n_features: int, nodata: object) -> np.ndarray:
     return np.asarray(quartiles[:, :n_features])
 
 
-def working_dtype(stored: np.dtype, scaling: Scaling, *magnitudes: float) -> np.dtype:
+def _working_dtype(stored: np.dtype, scaling: Scaling, *magnitudes: float) -> np.dtype:
     """float32 where it holds the stored values exactly and squares of `magnitudes` safely."""
     single = np.dtype(np.float32)
     sizes = (*magnitudes, scaling.divisor.min(), scaling.divisor.max())

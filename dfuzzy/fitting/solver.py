@@ -1,26 +1,28 @@
 """The one loop that takes every prototype model to a fixed point."""
 
 import logging
-from collections.abc import Callable
-from dataclasses import dataclass
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from dfuzzy.fitting.policy import ROUGH, SAMPLE_STEPS
 from dfuzzy.fitting.rule import Iteration, Rule
-from dfuzzy.fitting.steppers import Point, Stepper
-from dfuzzy.runtime.jobs import Procedure, Sums
+from dfuzzy.fitting.samples import Overview, ScaledSample
+from dfuzzy.fitting.steppers import Anderson, Point, Stepper
+from dfuzzy.runtime.jobs import Procedure, Sums, drive
 
 logger = logging.getLogger("dfuzzy")
 
 
 @dataclass(frozen=True)
 class Stopping:
-    """When to stop. With `distance == 0`, only after `max_iter` iterations."""
+    """When to stop. With `tol == 0`, only after `max_iter` iterations."""
 
     max_iter: int
-    distance: float  # to the fixed point, in scaled units
+    tol: float  # the distance to the fixed point, in standard deviations
     gain: float  # of the objective, relative; for rules that are not smooth
-    precision: float  # the machine epsilon of the passes
 
 
 @dataclass(frozen=True)
@@ -32,62 +34,71 @@ class Solution:
     history: list[float]  # the objective at the start of each iteration
     converged: bool
 
-
-def as_point(rule: Rule, sums: Sums) -> Point:
-    """What an `Iteration`'s result says of its state."""
-    state = sums["state"]
-    objective = float(sums["objective"].sum()) + rule.penalty(state)
-    return Point(state, objective, rule.update(state, sums), rule.masses(sums))
+    def reordered(self, order: np.ndarray) -> "Solution":
+        """With the clusters renumbered."""
+        return replace(self, rule=self.rule.reordered(order), state=self.state[order])
 
 
 def iterate(
+    overview: Overview,
     rule: Rule,
     start: np.ndarray | Point,
     stepper: Stepper,
     stopping: Stopping,
-    refill: Callable[[np.ndarray, np.ndarray], np.ndarray | None],
+    history: Sequence[float] = (),
 ) -> Procedure[Solution]:
-    """Iterate from a state, or from a point that a pass has just evaluated.
-
-    `refill(state, empty)` moves empty clusters to badly served rows, if there are any.
-    """
+    """Iterate from a state, or from a point that a pass has just evaluated, after `history`."""
     point = start if isinstance(start, Point) else (yield from _evaluate(rule, start))
-    history = [point.objective]
-    slack = max(8 * stopping.precision, 1e-13)
+    history, distance = [*history, point.objective], stopping.tol * overview.scale
+    rounding = max(8 * overview.precision, 1e-13)
     while True:
-        empty = point.mass.max(axis=1) <= 0
-        candidate = safe = refill(point.mapped, empty) if empty.any() else None
-        if candidate is None:
+        candidate = safe = None
+        if (empty := point.mass.max(axis=1) <= 0).any():
+            cap = (rule.noise or math.inf) ** 2
+            candidate = safe = overview.coreset.refill(point.mapped, empty, cap)
+        if candidate is None or safe is None:
             safe = point.mapped
-            candidate, distance = stepper.propose(point)
-            if stopping.distance and _is_close(rule, point, distance, stopping):
-                near = rule.is_smooth and distance <= stopping.distance
-                return Solution(rule, candidate if near else safe, history, True)
+            candidate, left = stepper.propose(point)
+            candidate = safe if candidate is safe else rule.feasible(candidate)
+            if distance and left <= distance:
+                return Solution(rule, candidate if rule.is_smooth else safe, history, True)
+            if distance and _is_idle(rule, point, stopping, overview.precision):
+                return Solution(rule, safe, history, True)
         else:
             logger.debug("moved the empty clusters %s to new rows", np.flatnonzero(empty))
             stepper.reset()
-        assert safe is not None
         if len(history) >= stopping.max_iter:
             return Solution(rule, safe, history, np.array_equal(safe, point.state))
         trial = yield from _evaluate(rule, candidate)
         # The safeguard is free: the pass that tests a leap is also the next iteration.
-        if candidate is safe or (
-            trial.is_finite and trial.objective <= point.objective * (1 + slack)
-        ):
+        rise = trial.objective - point.objective
+        if candidate is safe or (trial.is_finite and rise <= rounding * point.magnitude):
             point = trial
         else:
             stepper.reject(trial)
         history.append(point.objective)
 
 
+def converge_on(
+    rows: ScaledSample, overview: Overview, rule: Rule, state: np.ndarray, tol: float = ROUGH
+) -> np.ndarray:
+    """Iterate on a sample, which costs no pass."""
+    stopping = Stopping(SAMPLE_STEPS, tol, tol / SAMPLE_STEPS)
+    return drive(iterate(overview, rule, state, Anderson(), stopping), rows.run).state
+
+
+def as_point(job: Iteration, sums: Sums) -> Point:
+    """The job's result. One from a checkpoint says where it was taken, to the last bit."""
+    return job.rule.point(sums.get("state", job.state), sums)
+
+
 def _evaluate(rule: Rule, state: np.ndarray) -> Procedure[Point]:
-    (sums,) = yield [Iteration(rule, state)]
-    return as_point(rule, sums)
+    job = Iteration(rule, state)
+    return as_point(job, *(yield [job]))
 
 
-def _is_close(rule: Rule, point: Point, distance: float, stopping: Stopping) -> bool:
-    if distance <= stopping.distance:
+def _is_idle(rule: Rule, point: Point, stopping: Stopping, precision: float) -> bool:
+    """Whether the steps are rounding noise, or gain too little to be worth a pass."""
+    if point.step_size <= 2 * precision * np.abs(point.state).max():
         return True
-    if point.step_size <= 2 * stopping.precision * np.abs(point.state).max():
-        return True  # the steps are rounding noise
-    return not rule.is_smooth and point.gain <= stopping.gain * point.objective
+    return not rule.is_smooth and point.gain <= stopping.gain * point.magnitude

@@ -6,6 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
+from dfuzzy.fitting.policy import SAMPLE_STEPS
+
 _DEPTH = 6  # past steps that Anderson's method combines
 _SLOWEST = 1000.0  # the most that a plain step is taken to understate the distance
 
@@ -38,6 +40,11 @@ class Point:
     def gain(self) -> float:
         """The least that the plain step takes off a quadratic objective."""
         return float(self.descent @ self.step.ravel())
+
+    @property
+    def magnitude(self) -> float:
+        """What changes in the objective are measured against."""
+        return abs(self.objective)
 
     @property
     def is_finite(self) -> bool:
@@ -143,8 +150,7 @@ class Corrected(Stepper):
     out it also follows curved valleys, which a Jacobian cannot.
     """
 
-    _MOST_STEPS = 100  # on the sample, for one leap
-    _ACCURACY = 0.02  # of a leap
+    _ACCURACY = 0.02  # of a leap; the fitted defect is no better
 
     def __init__(self, on_sample: Callable[[np.ndarray], Point], distance: float) -> None:
         self._on_sample, self._distance = on_sample, distance
@@ -203,7 +209,7 @@ class Corrected(Stepper):
         """Follow the corrected sample from `start`, where it agrees with all the rows."""
         stepper, point = Anderson(), start
         reach = max(10 * _SLOWEST * start.step_size, _size(start.state))
-        for _ in range(self._MOST_STEPS):
+        for _ in range(SAMPLE_STEPS):
             candidate, distance = stepper.propose(point)
             leap = _size(candidate - start.state)
             if leap > reach:  # the corrected sample may have no minimum

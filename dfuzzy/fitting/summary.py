@@ -38,7 +38,7 @@ class Summary(Job):
     `mass` (w u^m), `scatter` (w u^2 |z|^2) and `cost` (w u^m |z|^2). For each cluster and feature,
     over the observed values of the rows with its label: `moment` (w x), `second_moment` (w x^2)
     and `moment_mass` (w; one column if nothing can be missing). In all: `rows` (usable ones),
-    `entropy` (w times `uncertainty`) and `silhouette` (sums of w y and of w y sil).
+    `noise` (rows), `entropy` (w times `uncertainty`) and `silhouette` (w y and w y sil).
     """
 
     rule: Rule
@@ -47,23 +47,30 @@ class Summary(Job):
     def bind(self, sweep: Sweep) -> Sums:
         rule, n_clusters = self.rule, len(self.state)
         cost, weights = rule.costs(sweep, self.state), rule.weights(sweep)
+        labels, labelled = rule.membership.labels(sweep, cost), rule.labelled_rows(sweep, cost)
+        m, members = rule.membership.m, weights
+        if rule.noise is not None:  # what the noise cluster leaves of a row acts as a context
+            members = rules.product(sweep, weights, labelled)
+            left = rules.line_sum(sweep, rule.shares_beside_noise(sweep, cost))
+            weights = rules.product(sweep, weights, rules.raised(sweep, left, m))
         squares = costs.squared_distances(sweep, self.state[:, : len(sweep.values)])
         shares = rule.shares(sweep, cost)
         weighted = rules.product(sweep, shares, weights)
         twice = rules.product(sweep, weighted, shares)
-        pull = rules.product(sweep, rules.raised(sweep, shares, rule.m), weights)
+        pull = rules.product(sweep, rules.raised(sweep, shares, m), weights)
         silhouettes = sweep.buffer(2)
         sweep.add(_silhouettes, shares, squares, silhouettes)
-        labels, values = rule.labels(sweep, cost), sweep.values
+        values = sweep.values
         observed = sweep.valid if sweep.presence is None else rules.positive(sweep, sweep.presence)
 
         # By label, since the faint shares of distant rows would swamp a cluster's spread.
         def by_label(tile: np.ndarray) -> np.ndarray:
-            return sums.sums_by_label(sweep, labels, weights, tile, n_clusters)
+            return sums.sums_by_label(sweep, labels, members, tile, n_clusters)
 
         return {
             "rows": sums.totals(sweep, sweep.valid),
-            "sizes": sums.tallies(sweep, labels, rule.labelled_rows(sweep), n_clusters),
+            "sizes": sums.tallies(sweep, labels, labelled, n_clusters),
+            "counted": sums.totals(sweep, rule.counted_rows(sweep)),
             "fuzzy_sizes": sums.totals(sweep, weighted),
             "squares": sums.totals(sweep, twice),
             "mass": sums.totals(sweep, pull),
@@ -77,4 +84,6 @@ class Summary(Job):
         }
 
     def finish(self, block: Block, sums: Sums) -> Sums:
-        return sums | {name: sums[name].astype(np.int64) for name in ("sizes", "rows")}
+        counts = {name: sums[name].astype(np.int64) for name in ("sizes", "rows")}
+        noise = sums.pop("counted").astype(np.int64) - counts["sizes"].sum()
+        return sums | counts | {"noise": noise}

@@ -67,21 +67,25 @@ def keep_incomplete(tile: Array, valid: Array, infinite: Array, presence: Array)
 
 @step
 def standardize_rows(tile: Array) -> None:
-    """Give each row's finite values mean 0 and deviation 1; a constant row becomes zeros."""
+    """Give each row's finite values mean 0 and deviation 1. A constant row becomes all gaps."""
     for r in range(0, tile.shape[1], lanes(tile)):
-        # Measuring from a value of the row keeps the deviation of a constant row exactly 0.
-        origin = count = offset = squares = filled(tile, 0)
+        origin = count = size = offset = squares = filled(tile, 0)
         for j in range(tile.shape[0]):
             x = load(tile, j, r)
             origin = where(abs(x) < math.inf, x, origin)
+            size = where(abs(x) < math.inf, max(abs(x), size), size)
             count += where(abs(x) < math.inf, 1, 0)
+        # Measuring from a value of the row keeps the deviation of a constant row exactly 0, and
+        # in units of the largest value no square overflows or vanishes.
+        unit = where(size > 0, 1 / size, 1)
         for j in range(tile.shape[0]):
-            z = load(tile, j, r) - origin
+            z = (load(tile, j, r) - origin) * unit
             offset += where(abs(z) < math.inf, z, 0)
-        offset /= count
+            store(tile, j, r, z)
+        offset /= max(count, 1)
         for j in range(tile.shape[0]):
-            z = load(tile, j, r) - origin - offset
+            z = load(tile, j, r) - offset
             squares = where(abs(z) < math.inf, fma(z, z, squares), squares)
-        factor = where(squares > 0, sqrt(count / squares), 1)
+        factor = sqrt(max(count, 1) / squares)
         for j in range(tile.shape[0]):
-            store(tile, j, r, (load(tile, j, r) - origin - offset) * factor)
+            store(tile, j, r, (load(tile, j, r) - offset) * factor)

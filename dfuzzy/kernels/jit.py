@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import logging
+import re
 import types
 from collections.abc import Callable
 from functools import cache
@@ -55,9 +56,15 @@ def compiled(function: Callable[..., Any], source: Callable[..., Any] | None = N
 
 @cache
 def _digest(filename: str) -> str:
-    files = {Path(filename), *Path(__file__).parent.glob("*.py")}
-    sources = b"".join(file.read_bytes() for file in sorted(files) if file.exists())
-    return hashlib.sha256(sources).hexdigest()[:10]
+    """Of a file, and of the kernels' files that it imports, directly or not."""
+    sources, waiting = dict[Path, bytes](), [Path(filename)]
+    while waiting:
+        if (file := waiting.pop()) not in sources and file.exists():
+            sources[file] = file.read_bytes()
+            for line in re.findall(rb"^from dfuzzy\.kernels(.*)", sources[file], re.MULTILINE):
+                names = re.findall(r"\w+", line.decode())
+                waiting += [Path(__file__).with_name(f"{name}.py") for name in names]
+    return hashlib.sha256(b"".join(sorted(sources.values()))).hexdigest()[:10]
 
 
 @cache

@@ -52,6 +52,29 @@ def _mark_positive(values: Array, out: Array) -> None:
 
 
 @step
+def _mark_within(values: Array, limit: float, marks: Array, out: Array) -> None:
+    for r in range(0, values.shape[1], lanes(values)):
+        store(out, 0, r, where(load(values, 0, r) <= limit, load(marks, 0, r), 0))
+
+
+@step
+def _append_line(lines: Array, value: float, out: Array) -> None:
+    for r in range(0, lines.shape[1], 4 * lanes(lines)):
+        for i in range(lines.shape[0]):
+            store(out, i, r, load4(lines, i, r))
+        store(out, lines.shape[0], r, filled(load4(lines, 0, r), value))
+
+
+@step
+def _add_lines(lines: Array, out: Array) -> None:
+    for r in range(0, lines.shape[1], 4 * lanes(lines)):
+        whole = load4(lines, 0, r)
+        for i in range(1, lines.shape[0]):
+            whole += load4(lines, i, r)
+        store(out, 0, r, whole)
+
+
+@step
 def _entropy(shares: Array, unit: float, out: Array) -> None:
     for r in range(0, shares.shape[1], lanes(shares)):
         bits = filled(shares, 0)
@@ -142,6 +165,27 @@ def positive(sweep: Sweep, values: np.ndarray) -> np.ndarray:
     return out
 
 
+def within(sweep: Sweep, values: np.ndarray, limit: float, marks: np.ndarray) -> np.ndarray:
+    """`marks` where a value is at most `limit` and 0 elsewhere, in a new buffer."""
+    out = sweep.buffer()
+    sweep.add(_mark_within, values, float(limit), marks, out)
+    return out
+
+
+def with_line(sweep: Sweep, lines: np.ndarray, value: float) -> np.ndarray:
+    """The lines and one more, of a constant, in a new buffer."""
+    out = sweep.buffer(len(lines) + 1)
+    sweep.add(_append_line, lines, min(float(value), float(np.finfo(sweep.dtype).max)), out)
+    return out
+
+
+def line_sum(sweep: Sweep, lines: np.ndarray) -> np.ndarray:
+    """The sum of the lines, in a new buffer."""
+    out = sweep.buffer()
+    sweep.add(_add_lines, lines, out)
+    return out
+
+
 def uncertainty(sweep: Sweep, shares: np.ndarray) -> np.ndarray:
     """The entropy of each row's shares, relative to its maximum: 0 if crisp and 1 if uniform."""
     out = sweep.buffer()
@@ -180,9 +224,7 @@ def one_hot(
 
 
 def memberships(sweep: Sweep, cost: np.ndarray, m: float) -> np.ndarray:
-    """The fuzzy rule's memberships u; one-hot for `m == 1`."""
-    if m == 1:
-        return one_hot(sweep, nearest(sweep, cost).labels, len(cost))
+    """The fuzzy rule's memberships u."""
     out, norm = sweep.buffer(len(cost)), sweep.buffer()
     sweep.add(_ratios, cost, as_exponent(1 / (m - 1)), None, out, sweep.buffer(), norm)
     sweep.add(multiply, out, norm, out)

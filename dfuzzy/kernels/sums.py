@@ -45,8 +45,9 @@ def fma_four(g: Vector, x: Four, sums: Four) -> Four:
     return fma(g, x[0], a), fma(g, x[1], b), fma(g, x[2], c), fma(g, x[3], d)
 
 
-@step
-def _add_products(pull: Array, tile: Array, lower: bool, sums: Array) -> None:
+@inlined
+def add_products(pull: Array, tile: Array, lower: bool, sums: Array) -> None:
+    """Add `pull @ tile.T` to `padded_sums`; if `lower`, only the lower triangle is sure to be."""
     last = pull.shape[0] - 1
     for j in range(0, tile.shape[0], 4):
         for i in range(j if lower else 0, last + 1, 2):
@@ -57,6 +58,11 @@ def _add_products(pull: Array, tile: Array, lower: bool, sums: Array) -> None:
                 second = fma_four(load(pull, min(i + 1, last), r), x, second)
             add_four_totals(sums, i, j, first)
             add_four_totals(sums, i + 1, j, second)
+
+
+@step
+def _add_products(pull: Array, tile: Array, sums: Array) -> None:
+    add_products(pull, tile, False, sums)
 
 
 @step
@@ -106,10 +112,10 @@ def padded_sums(lines: int, columns: int) -> np.ndarray:
     return np.zeros((lines + lines % 2, columns + -columns % 4))
 
 
-def products(sweep: Sweep, pull: np.ndarray, tile: np.ndarray, lower: bool = False) -> np.ndarray:
-    """`pull @ tile.T`, over all rows; if `lower`, only its lower triangle is sure to be filled."""
+def products(sweep: Sweep, pull: np.ndarray, tile: np.ndarray) -> np.ndarray:
+    """`pull @ tile.T`, over all rows."""
     sums = padded_sums(len(pull), len(tile))
-    sweep.add(_add_products, pull, tile, lower, sums)
+    sweep.add(_add_products, pull, tile, sums)
     return sums[: len(pull), : len(tile)]
 
 

@@ -217,7 +217,7 @@ class Sweep(Program):
         if how.has_gaps and how.partial:
             self.presence = self.buffer(len(self.values))
             self.add(gaps.keep_incomplete, self.values, self.valid, self._infinite, self.presence)
-        elif how.has_gaps:
+        elif how.has_gaps or how.by_row:  # the padding is constant, and so has no z-scores
             self.add(gaps.drop_incomplete, self.values, self.valid, self._infinite)
 
     def _read(self, rows: np.ndarray, affine: np.ndarray, tile: np.ndarray) -> None:

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from sklearn.base import clone
 
-from dfuzzy.estimator.fitting import fit_together
+from dfuzzy.estimator.base import fit_together
 from dfuzzy.models.minkowski import MinkowskiCMeans
 
 
@@ -42,5 +42,5 @@ class ConditionalCMeans(MinkowskiCMeans):
             raise ValueError("contexts is empty; give at least one")
         models = [clone(self) for _ in given]
         columns = {f"context[{k}]": 1.0 if f is None else f for k, f in enumerate(given)}
-        fit_together(models, X, sample_weight, columns, contexts=list(columns))
+        fit_together(models, X, sample_weight, columns, list(columns))
         return dict(zip(contexts, models, strict=True)) if isinstance(contexts, Mapping) else models

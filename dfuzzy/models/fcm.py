@@ -1,18 +1,18 @@
 """Fuzzy c-means (Dunn 1974; Bezdek 1981)."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
-import numpy as np
-
-from dfuzzy.estimator.fuzzy import FuzzyModel
-from dfuzzy.fitting.problem import Problem
-from dfuzzy.fitting.rule import Rule
-from dfuzzy.fitting.solver import Solution
-from dfuzzy.runtime.jobs import Procedure
+from dfuzzy.estimator.prototype import PrototypeModel
+from dfuzzy.fitting.memberships import Fuzzy
+from dfuzzy.fitting.rule import MeanRule, Rule
+from dfuzzy.fitting.search import Problem
+from dfuzzy.fitting.starts import Setup
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class FuzzyCMeans(FuzzyModel):
+class FuzzyCMeans(PrototypeModel):
     """Fuzzy c-means: minimises the sum of `weight * membership**m * distance**2`.
 
     Parameters
@@ -32,11 +32,11 @@ class FuzzyCMeans(FuzzyModel):
     (2.0, 60.506)
     """
 
-    def _descend(self, problem: Problem, centers: np.ndarray, m: float) -> Procedure[Solution]:
-        return problem.solve(Rule(m=m), centers, self._effort, scout=self._scouts)
+    m: float | str = "auto"
+    noise: float | str | None = None
 
-    def _rule(self) -> Rule:
-        return Rule(m=self.m_)
+    def formulate(self, setup: Setup) -> Problem:
+        return Problem(MeanRule(Fuzzy(setup.m)), setup.starts)
 
-    def _merges_sooner(self) -> bool:
-        return False
+    def restore(self, attributes: Mapping[str, Any]) -> Rule:
+        return MeanRule(Fuzzy(attributes["m_"]))

@@ -10,10 +10,12 @@ from typing import Any
 import numpy as np
 
 from dfuzzy.estimator import checks
-from dfuzzy.estimator.fuzzy import FuzzyModel
-from dfuzzy.fitting.problem import Problem
-from dfuzzy.fitting.rule import Rule
-from dfuzzy.fitting.solver import Solution
+from dfuzzy.estimator.prototype import PrototypeModel
+from dfuzzy.fitting.memberships import Fuzzy
+from dfuzzy.fitting.rule import MeanRule, Rule
+from dfuzzy.fitting.scaling import Scaling
+from dfuzzy.fitting.search import Problem
+from dfuzzy.fitting.starts import Setup
 from dfuzzy.io.read.spreads import read_with_spreads
 from dfuzzy.io.table import Table
 from dfuzzy.kernels import sums
@@ -35,7 +37,7 @@ from dfuzzy.kernels.simd import (
 )
 from dfuzzy.kernels.sums import Four, four_zeros
 from dfuzzy.kernels.sweep import Sweep
-from dfuzzy.runtime.jobs import Procedure, Sums
+from dfuzzy.runtime.jobs import Sums
 
 # The lines that each feature has in a tile's `terms`; LOW and HIGH are sd -+ x / 3.
 _THETA, _LOW, _HIGH, _REACH = range(_N_TERMS := 4)
@@ -98,7 +100,7 @@ def _add_overlaps(pull: Array, tile: Array, terms: Array, state: Array, out: Arr
 
 
 @dataclass(frozen=True, kw_only=True)
-class InclusionRule(Rule):
+class InclusionRule(MeanRule):
     """The cost is the squared distance between (mean, spread) pairs, less a reward for Id3."""
 
     omega: float
@@ -125,18 +127,26 @@ class InclusionRule(Rule):
         found = {"overlaps": overlaps[: len(state)], "objective": objective}
         return sums.mean_sums(sweep, pull) | found
 
-    def masses(self, sums: Sums) -> np.ndarray:
-        overlap = sums["overlaps"][:, ::4]
-        return np.asarray(sums["mass"] + np.hstack([overlap / 9, -overlap]))
-
     def update(self, state: np.ndarray, sums: Sums) -> np.ndarray:
         overlap, force, spread = (sums["overlaps"][:, k::4] for k in range(3))
         extra = np.hstack([(force + overlap * state[:, : force.shape[1]]) / 9, spread / 3])
-        return super().update(state, sums | {"moment": sums["moment"] + extra})
+        mass = sums["mass"] + np.hstack([overlap / 9, -overlap])
+        return super().update(state, {"moment": sums["moment"] + extra, "mass": mass})
+
+    def feasible(self, state: np.ndarray) -> np.ndarray:
+        centers, spreads = np.hsplit(state, 2)
+        return np.hstack([centers, np.maximum(spreads, 0)])
+
+    def state_width(self, n_features: int) -> int:
+        return 2 * n_features
+
+    def attributes(self, state: np.ndarray, scaling: Scaling) -> dict[str, Any]:
+        spreads = np.hsplit(state, 2)[1] * scaling.divisor
+        return {"cluster_spreads_": spreads, "inclusion_weight_": self.omega}
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class InclusionCMeans(FuzzyModel):
+class InclusionCMeans(PrototypeModel):
     """Clusters uncertain values, each a mean and a spread, into prototypes that include them.
 
     Every method that takes X also takes `spread=`, the standard deviations of its values: an
@@ -158,46 +168,34 @@ class InclusionCMeans(FuzzyModel):
     docs/reference.md has the parameters, attributes and methods that all models share.
     """
 
+    m: float | str = "auto"
+    noise: float | str | None = None
     inclusion_weight: float | None = None
 
     aligned_inputs = ("spread",)
-    _per_cluster = (*FuzzyModel._per_cluster, "cluster_spreads_")
 
-    def _descend(self, problem: Problem, centers: np.ndarray, m: float) -> Procedure[Solution]:
-        spreads = slice(self.n_features_in_, None)
-        if centers.shape[1] == self.n_features_in_:  # from `init`
-            centers = np.hstack([centers, np.tile(problem.mean[spreads], (len(centers), 1))])
-        omega = self.inclusion_weight
+    def formulate(self, setup: Setup) -> Problem:
+        overview, omega = setup.overview, self.inclusion_weight
         if omega is None:
-            omega = (problem.mean**2 + problem.variance)[spreads].mean()
-        rule = InclusionRule(m=m, omega=float(omega))
-        return problem.solve(rule, centers, self._effort, scout=self._scouts)
+            omega = (overview.mean**2 + overview.variance)[overview.n_features :].mean()
+        return Problem(InclusionRule(Fuzzy(setup.m), omega=float(omega)), setup.starts)
 
-    def _adopt(self, solution: Solution, problem: Problem) -> None:
-        super()._adopt(solution, problem)
-        assert isinstance(solution.rule, InclusionRule)
-        self.inclusion_weight_ = solution.rule.omega
-        spreads = np.maximum(solution.state[:, self.n_features_in_ :], 0)
-        self.cluster_spreads_ = spreads * self._scaling.divisor
+    def restore(self, attributes: Mapping[str, Any]) -> Rule:
+        return InclusionRule(Fuzzy(attributes["m_"]), omega=float(attributes["inclusion_weight_"]))
 
-    def _state(self) -> np.ndarray:
-        return np.hstack([super()._state(), self.cluster_spreads_ / self._scaling.divisor])
+    def state_shape(self, n_features: int) -> tuple[int, int]:
+        return self.n_clusters, 2 * n_features
 
-    def _rule(self) -> Rule:
-        return InclusionRule(m=self.m_, omega=self.inclusion_weight_)
-
-    def _read(
+    def read(
         self, X: Any, aligned: Mapping[str, Any], sample_weight: Any = None, **wishes: Any
     ) -> Table:
         others = dict(aligned)
         spread = others.pop("spread", None)
-        return read_with_spreads(X, spread, self._request(others, sample_weight, **wishes))
+        return read_with_spreads(X, spread, self.request(others, sample_weight, **wishes))
 
-    def _takes_gaps(self) -> bool:
-        return False
-
-    def _check_parameters(self) -> None:
-        super()._check_parameters()
+    def check_parameters(self) -> None:
+        super().check_parameters()
+        checks.complete_rows(self)
         checks.one_of("scale", self.scale, (None, "standard", "robust"))
         if self.inclusion_weight is not None:
             checks.at_least("inclusion_weight", self.inclusion_weight, 0)

@@ -1,22 +1,26 @@
 """Fuzzy c-means with the Gaussian kernel's distance (Zhang and Chen 2003)."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from dfuzzy.estimator import checks
-from dfuzzy.estimator.fuzzy import FuzzyModel
-from dfuzzy.fitting.problem import Problem
-from dfuzzy.fitting.rule import Rule
-from dfuzzy.fitting.solver import Solution
-from dfuzzy.kernels import rules
+from dfuzzy.estimator.prototype import PrototypeModel
+from dfuzzy.fitting.fitted import Fitted
+from dfuzzy.fitting.memberships import Fuzzy
+from dfuzzy.fitting.rule import MeanRule, Rule
+from dfuzzy.fitting.samples import Overview
+from dfuzzy.fitting.scaling import Scaling
+from dfuzzy.fitting.search import Problem
+from dfuzzy.fitting.starts import Settings, Setup
+from dfuzzy.kernels import costs
 from dfuzzy.kernels.powers import exp2_parts
 from dfuzzy.kernels.program import step
 from dfuzzy.kernels.simd import Array, fma, lanes, load4, store
 from dfuzzy.kernels.sweep import Sweep
-from dfuzzy.models.outliers import clear_of_outliers
-from dfuzzy.runtime.jobs import Procedure
 
 
 @step
@@ -29,7 +33,7 @@ def _kernel_costs(squares: Array, rate: float, cost: Array, likeness: Array) -> 
 
 
 @dataclass(frozen=True, kw_only=True)
-class KernelRule(Rule):
+class KernelRule(MeanRule):
     """The cost is 2 (1 - K), with K = exp(-distance**2 / sigma**2).
 
     `costs` stays the squared distance, which still ranks the centres where K has vanished.
@@ -37,31 +41,23 @@ class KernelRule(Rule):
 
     sigma: float
 
-    def pull(self, sweep: Sweep, cost: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        likeness = sweep.buffer(len(cost))
-        sweep.add(_kernel_costs, cost, self._rate, cost, likeness)
-        pull, objective = super().pull(sweep, cost)
-        sweep.add(rules.multiply, pull, likeness, pull)
-        return pull, objective
+    def loss(self, sweep: Sweep, cost: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        saturated, likeness = sweep.buffer(len(cost)), sweep.buffer(len(cost))
+        sweep.add(_kernel_costs, cost, -1 / (math.log(2) * self.sigma**2), saturated, likeness)
+        return saturated, likeness
 
-    def shares(self, sweep: Sweep, cost: np.ndarray) -> np.ndarray:
-        return super().shares(sweep, self._saturated(sweep, cost))
+    def distances(self, sweep: Sweep, state: np.ndarray) -> np.ndarray:
+        return costs.square_roots(sweep, self.loss(sweep, self.costs(sweep, state))[0])
 
-    def distances(self, sweep: Sweep, cost: np.ndarray) -> np.ndarray:
-        return super().distances(sweep, self._saturated(sweep, cost))
+    def attributes(self, state: np.ndarray, scaling: Scaling) -> dict[str, Any]:
+        return {"sigma_": self.sigma}
 
-    def _saturated(self, sweep: Sweep, squares: np.ndarray) -> np.ndarray:
-        cost, likeness = sweep.buffer(len(squares)), sweep.buffer(len(squares))
-        sweep.add(_kernel_costs, squares, self._rate, cost, likeness)
-        return cost
-
-    @property
-    def _rate(self) -> float:
-        return -1 / (math.log(2) * self.sigma**2)
+    def check(self, n_clusters: int, n_features: int) -> None:
+        checks.above("sigma_", self.sigma, 0)
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class KernelCMeans(FuzzyModel):
+class KernelCMeans(PrototypeModel):
     """Fuzzy c-means with a cost that levels off, so that distant rows move no centre.
 
     Parameters
@@ -75,27 +71,24 @@ class KernelCMeans(FuzzyModel):
     docs/reference.md has the parameters, attributes and methods that all models share.
     """
 
+    m: float | str = "auto"
+    noise: float | str | None = None
     sigma: float | None = None
 
-    def _descend(self, problem: Problem, centers: np.ndarray, m: float) -> Procedure[Solution]:
-        centers = clear_of_outliers(problem, centers, m, may_reseed=self._scouts)
-        sigma = self.sigma or problem.scale * math.sqrt(self.n_features_in_)
-        rule = KernelRule(m=m, sigma=float(sigma))
-        return problem.solve(rule, self._robust_start(problem, rule, centers), self._effort)
+    def formulate(self, setup: Setup) -> Problem:
+        sigma = self.sigma or setup.overview.scale * math.sqrt(setup.overview.n_features)
+        return Problem(KernelRule(Fuzzy(setup.m), sigma=float(sigma)), setup.starts)
 
-    def _adopt(self, solution: Solution, problem: Problem) -> None:
-        super()._adopt(solution, problem)
-        assert isinstance(solution.rule, KernelRule)
-        self.sigma_ = solution.rule.sigma
+    def restore(self, attributes: Mapping[str, Any]) -> Rule:
+        return KernelRule(Fuzzy(attributes["m_"]), sigma=attributes["sigma_"])
 
-    def _rule(self) -> Rule:
-        return KernelRule(m=self.m_, sigma=self.sigma_)
+    def settings(self) -> Settings:
+        return replace(super().settings(), is_robust=True)
 
-    def _remedy(self, problem: Problem) -> str:
-        return (
-            f"{super()._remedy(problem)}; a larger sigma than {self.sigma_:.3g} also sharpens them"
-        )
+    def remedy(self, overview: Overview, fitted: Fitted) -> str:
+        sigma = fitted.attributes()["sigma_"]
+        return f"{super().remedy(overview, fitted)}; a larger sigma than {sigma:.3g} also helps"
 
-    def _check_parameters(self) -> None:
-        super()._check_parameters()
+    def check_parameters(self) -> None:
+        super().check_parameters()
         checks.above("sigma", self.sigma, 0, or_be=[None])

@@ -1,19 +1,22 @@
 """Fuzzy c-means with Minkowski distances (after Groenen, Kaymak and van Rosmalen 2007)."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from dfuzzy.estimator import checks
-from dfuzzy.estimator.fuzzy import FuzzyModel
-from dfuzzy.fitting.problem import Problem
-from dfuzzy.fitting.rule import Rule
-from dfuzzy.fitting.solver import Solution
+from dfuzzy.estimator.prototype import PrototypeModel
+from dfuzzy.fitting.memberships import Fuzzy
+from dfuzzy.fitting.rule import MeanRule, Rule
+from dfuzzy.fitting.scaling import Scaling
+from dfuzzy.fitting.search import Problem, approach
+from dfuzzy.fitting.starts import Settings, Setup
 from dfuzzy.kernels import norms, rules, sums
 from dfuzzy.kernels.powers import as_exponent
 from dfuzzy.kernels.sweep import Sweep
-from dfuzzy.models.outliers import clear_of_outliers
 from dfuzzy.runtime.jobs import Procedure, Sums
 
 # Each stage's eps, in typical offsets, and tau. A small eps from the start would trap a centre
@@ -23,7 +26,7 @@ _NEARLY_INFINITE = 20  # above this p, steps are so short that p = infinity shou
 
 
 @dataclass(frozen=True, kw_only=True)
-class MinkowskiRule(Rule):
+class MinkowskiRule(MeanRule):
     """The cost is q**power, where `costs` gives q, the squared p-norm.
 
     The fit minimises a smoothed q, by a quadratic bound that touches it at the centres.
@@ -46,16 +49,19 @@ class MinkowskiRule(Rule):
             )
         return q
 
-    def pull(self, sweep: Sweep, cost: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def loss(self, sweep: Sweep, cost: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
         if self.power == 1:
-            return super().pull(sweep, cost)
-        slope = rules.raised(sweep, cost, self.power - 1)  # q**power lies below its tangent
-        sweep.add(rules.multiply, cost, slope, cost)
-        pull, objective = super().pull(sweep, cost)
-        return rules.product(sweep, pull, slope), objective
+            return cost, None
+        slope = rules.raised(sweep, cost, self.power - 1)
+        return rules.product(sweep, cost, slope), slope
 
-    def shares(self, sweep: Sweep, cost: np.ndarray) -> np.ndarray:
-        return rules.memberships(sweep, cost, 1 + (self.m - 1) / self.power)
+    def objective(self, sweep: Sweep, state: np.ndarray, cost: np.ndarray) -> np.ndarray:
+        if self.eps or self.tau:
+            return self.statistics(sweep, state)["objective"]
+        return super().objective(sweep, state, cost)
+
+    def attributes(self, state: np.ndarray, scaling: Scaling) -> dict[str, Any]:
+        return {"smoothing_": np.array([self.eps, self.tau])}
 
     def scratch_lines(self, state: np.ndarray) -> int:
         return state.size * (self.p != 2)
@@ -87,18 +93,15 @@ class MinkowskiRule(Rule):
             mass = sums.totals(sweep, pull if p < math.inf else gains)[:, None]
         return {"force": force, "mass": mass, "objective": objective}
 
-    def masses(self, sums: Sums) -> np.ndarray:
-        return sums["mass"] * (self.p - 1 if 2 < self.p < math.inf else 1)
-
     def update(self, state: np.ndarray, sums: Sums) -> np.ndarray:
         if self.p == 2:
             return super().update(state, sums)
-        mass = self.masses(sums)
+        mass = sums["mass"] * (self.p - 1 if 2 < self.p < math.inf else 1)
         return np.asarray(state + np.divide(sums["force"], mass, out=0 * state, where=mass > 0))
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class MinkowskiCMeans(FuzzyModel):
+class MinkowskiCMeans(PrototypeModel):
     """Fuzzy c-means whose cost is the p-norm of a row's offset, raised to `2 * power`.
 
     Parameters
@@ -113,59 +116,49 @@ class MinkowskiCMeans(FuzzyModel):
     docs/reference.md has the parameters, attributes and methods that all models share.
     """
 
+    m: float | str = "auto"
+    noise: float | str | None = None
     p: float = 2.0
     power: float = 1.0
     max_iter: int = 1000
 
-    def _rule_at(self, m: float) -> MinkowskiRule:
-        return MinkowskiRule(m=m, p=float(self.p), power=float(self.power))
-
-    def _rule(self) -> Rule:
-        return self._rule_at(self.m_)
-
-    def _descend(self, problem: Problem, centers: np.ndarray, m: float) -> Procedure[Solution]:
-        if self.power <= 0.5:  # a row's pull then does not grow with its distance
-            centers = clear_of_outliers(problem, centers, m, may_reseed=self._scouts)
-        unit = _typical_offset(problem, centers)
-        *coarse, last = _stages(self._rule_at(m), unit)
-        if self.power < 1:
-            centers = self._robust_start(problem, coarse[0], centers)
-        history: list[float] = []
+    def formulate(self, setup: Setup) -> Procedure[Problem]:
+        unit, starts = _typical_offset(setup), setup.starts
+        *coarse, last = _stages(self._rule(setup.m), unit)
         for rule in coarse:
-            tol = max(rule.eps, rule.tau * unit) / 3 / problem.scale
-            if self.accelerate:
-                centers = problem.rehearse(rule, centers, tol).state
-            elif rule.p == self.p:
-                effort = replace(self._effort, tol=tol, max_iter=self.max_iter - len(history))
-                stage = yield from problem.solve(rule, centers, effort)
-                centers, history = stage.state, history + stage.history
-                if len(history) == self.max_iter:
-                    return replace(stage, history=history, converged=False)
-        effort = replace(self._effort, max_iter=self.max_iter - len(history))
-        solution = yield from problem.solve(last, centers, effort, self._scouts and self.power == 1)
-        return replace(solution, history=history + solution.history)
+            tol = max(rule.eps, rule.tau * unit) / 3 / setup.overview.scale
+            starts = yield from approach(setup, rule, starts, tol)
+        return Problem(last, starts)
 
-    def _merges_sooner(self) -> bool:
-        return (self.p, self.power) != (2, 1)
+    def restore(self, attributes: Mapping[str, Any]) -> Rule:
+        eps, tau = map(float, attributes["smoothing_"])
+        return replace(self._rule(attributes["m_"]), eps=eps, tau=tau)
 
-    def _takes_gaps(self) -> bool:
-        return self.p == 2
+    def settings(self) -> Settings:
+        # From there down, a row's pull does not grow with its distance.
+        return replace(super().settings(), is_robust=self.power <= 0.5)
 
-    def _check_parameters(self) -> None:
+    def check_parameters(self) -> None:
         if self.p != math.inf:
             checks.at_least("p", self.p, 1)
         holds = checks.is_number(self.power) and 0 < self.power <= 1
         checks.require("power", self.power, holds, "greater than 0 and at most 1")
-        super()._check_parameters()
+        super().check_parameters()
+        if self.p != 2:
+            checks.complete_rows(self)
+
+    def _rule(self, m: float) -> MinkowskiRule:
+        return MinkowskiRule(Fuzzy(m), p=float(self.p), power=float(self.power))
 
 
-def _typical_offset(problem: Problem, centers: np.ndarray) -> float:
+def _typical_offset(setup: Setup) -> float:
     """One feature's usual offset from the nearest centre, whatever the outliers do."""
-    cost, weights = problem.core.nearest(centers)[1], problem.core.weights
-    if not (weights @ (cost > 0)):
-        return problem.scale
-    middle = np.quantile(cost, 0.5, weights=weights * (cost > 0), method="inverted_cdf")
-    return max(math.sqrt(middle / centers.shape[1]), 1e-4 * problem.scale)
+    rows, centers, scale = setup.overview.coreset, setup.starts[0], setup.overview.scale
+    cost = rows.nearest(centers).cost
+    if not (weights := rows.weights * (cost > 0)).any():
+        return scale
+    middle = np.quantile(cost, 0.5, weights=weights, method="inverted_cdf")
+    return max(math.sqrt(middle / centers.shape[1]), 1e-4 * scale)
 
 
 def _stages(rule: MinkowskiRule, unit: float) -> list[MinkowskiRule]:

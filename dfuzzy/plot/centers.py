@@ -17,14 +17,14 @@ def profiles(result: Source) -> Figure:
     Features of like size share a panel for each cluster; others get a panel for each feature.
     """
     outcome = Outcome.of(result)
-    centers, deviations = outcome.model.cluster_centers_, outcome.deviations
+    centers, deviations = outcome.fitted.centers, outcome.deviations
     weights = outcome.sizes + 1e-9
     mean = np.average(centers, 0, weights)
     spread = np.sqrt(np.average((centers - mean) ** 2 + np.nan_to_num(deviations) ** 2, 0, weights))
     shown, n_features = outcome.largest(_MOST_CLUSTERS), centers.shape[1]
     # On one axis, a feature must not be flattened by the others' range. Among very many, a few may.
     slightest = spread.min() if n_features <= _MOST_FEATURES else np.median(spread)
-    if outcome.model.scale == "row":
+    if outcome.fitted.treatment.scale == "row":
         figure = _by_cluster(outcome, shown, centers, deviations, _ROW_UNITS)
     elif n_features > 2 and np.ptp(centers) <= 40 * slightest:
         figure = _by_cluster(outcome, shown, centers, deviations, "value, in the data's units")
@@ -42,7 +42,7 @@ def profiles(result: Source) -> Figure:
 def _by_cluster(
     outcome: Outcome, shown: np.ndarray, centers: np.ndarray, deviations: np.ndarray, units: str
 ) -> Figure:
-    is_crowded, names = len(shown) > 16, outcome.model._schema.labels
+    is_crowded, names = len(shown) > 16, outcome.fitted.schema.labels
     height = 1.4 if is_crowded else 1.9 if len(shown) > 4 else 2.8
     figure, axes = panels(len(shown), 6 if is_crowded else 4, height, sharex=True, sharey=True)
     positions, palette = np.arange(len(names)), colors(len(centers))
@@ -60,14 +60,14 @@ def _by_cluster(
 
 
 def _by_feature(outcome: Outcome, shown: np.ndarray) -> Figure:
-    centers, deviations = outcome.model.cluster_centers_[shown], outcome.deviations[shown]
+    centers, deviations = outcome.fitted.centers[shown], outcome.deviations[shown]
     figure, axes = panels(centers.shape[1], 4 if len(shown) <= 12 else 2, 2.2)
     positions, palette = np.arange(len(shown)), colors(outcome.n_clusters)[shown]
-    for feature, (ax, name) in enumerate(zip(axes, outcome.model._schema.labels, strict=True)):
+    for feature, (ax, name) in enumerate(zip(axes, outcome.fitted.schema.labels, strict=True)):
         center, deviation = centers[:, feature], deviations[:, feature]
         ax.vlines(positions, center - deviation, center + deviation, palette, lw=5, alpha=0.35)
         ax.scatter(positions, center, 30, palette, zorder=3)
-        ax.set_title(plain(name if outcome.model._schema.names else f"feature {name}"), fontsize=9)
+        ax.set_title(plain(name if outcome.fitted.schema.names else f"feature {name}"), fontsize=9)
         ax.set_xlim(-0.6, len(shown) - 0.4)
         name_ticks(ax.xaxis, shown, 18)
     figure.supxlabel("cluster", fontsize=9)

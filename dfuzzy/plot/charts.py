@@ -54,6 +54,10 @@ def projection(result: Source) -> Figure:
     floor = 1 / max(outcome.n_clusters, 2)
     depth = 0.12 + 0.88 * np.clip((strengths[:, None] - floor) / (1 - floor), 0, 1)
     tints, order = depth * palette[stored["labels"]] + (1 - depth) * 0.92, strengths.argsort()
+    is_noise = stored["labels"] < 0
+    if is_noise.any():
+        ax.scatter(*points[is_noise].T, 14, "0.45", marker="x", linewidths=0.8)
+    order = order[~is_noise[order]]
     ax.scatter(*points[order].T, 30 if len(points) < 500 else 12, tints[order], linewidths=0)
     for cluster in outcome.largest(_MOST_NUMBERED):
         badge = {"boxstyle": "circle,pad=0.25", "fc": "white", "ec": palette[cluster], "lw": 1.5}
@@ -83,13 +87,14 @@ def selection(found: Any) -> Figure:
     table, is_fuzzy = found.table, "m" in found.table
     titles = {name: f"{index.title}\n{index.better} is better" for name, index in INDICES.items()}
     titles = {
+        **({"bic": "BIC\nlower is better"} if "bic" in table else {}),
         "silhouette": titles.pop("silhouette"),
         "separation": f"Separation\nclusters stand clear above {CLEAR_GAP:g}",
         "objective": "Objective\nlook for an elbow",
         **{
             name: text
             for name, text in titles.items()
-            if is_fuzzy or name not in MEMBERSHIP_INDICES
+            if is_fuzzy or "bic" in table or name not in MEMBERSHIP_INDICES
         },
     }
     figure, axes = panels(len(titles), 3, 2.2, sharex=True)

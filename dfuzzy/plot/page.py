@@ -70,6 +70,7 @@ def _render(outcome: Outcome, title: str) -> str:
     )
     environment.filters |= {"number": _number, "count": "{:,}".format, "percent": "{:.1%}".format}
     model, summary = outcome.model, outcome.summary
+    n_rows = summary["rows"][0] if summary else model.n_samples_
     shown, palette = outcome.largest(_MOST_ROWS), colors(outcome.n_clusters)
     return environment.get_template("report.html").render(
         title=title,
@@ -77,9 +78,9 @@ def _render(outcome: Outcome, title: str) -> str:
         model=model,
         algorithm=type(model).__name__,
         outcome=outcome,
-        outside=(summary["rows"][0] if summary else model.n_samples_) - outcome.sizes.sum(),
+        outside=n_rows - outcome.sizes.sum() - outcome.n_noise,
         skipped=summary["skipped"] if summary else model.n_skipped_,
-        features=model._schema.labels[:_MOST_COLUMNS],
+        features=outcome.fitted.schema.labels[:_MOST_COLUMNS],
         colors={cluster: to_hex(palette[cluster]) for cluster in shown},
         pictures=_pictures(outcome),
         indices=_indices(outcome),
@@ -111,7 +112,7 @@ def _indices(outcome: Outcome) -> list[tuple[Any, float]]:
         return []
     return [
         (INDICES[name], value)
-        for name, value in indices(outcome.model, outcome.summary).items()
+        for name, value in indices(outcome.fitted, outcome.summary).items()
         if not (outcome.is_crisp and name in MEMBERSHIP_INDICES)
     ]
 

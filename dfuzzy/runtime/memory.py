@@ -26,7 +26,8 @@ class Needs:
     """The memory that a fit takes beside the rows."""
 
     client_bytes: int = 0  # in the calling process: the sample and its copies
-    task_bytes: int = 0  # in each running task: scratch, partial sums and its share of the sample
+    task_bytes: int = 0  # in each running task: scratch and partial sums
+    drawn_bytes: int = 0  # the most rows that a task, or a merged result, holds for the sample
 
 
 NO_NEEDS = Needs()
@@ -128,7 +129,9 @@ class Plan:
         # Results are merged along a binary tree, so one can wait on each of its levels.
         waiting = (len(self.block_bytes) - 1).bit_length()
         own = 0 if self.machines.client else self.needs.client_bytes
-        return (self.n_tasks + waiting) * self.needs.task_bytes + own
+        n_results = self.n_tasks + waiting
+        drawn = min(n_results * self.needs.drawn_bytes, sum(self.block_bytes))  # no row twice
+        return n_results * self.needs.task_bytes + drawn + own
 
     @property
     def busy_bytes(self) -> int:

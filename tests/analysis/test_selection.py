@@ -59,11 +59,48 @@ def test_each_line_is_that_of_a_fit_alone(iris):
     assert_array_equal(found.best.labels_, found.best.predict(iris))
 
 
-def test_auto_gives_all_candidates_one_safe_m():
+def test_auto_gives_all_candidates_one_safe_m_and_the_best_its_own():
     found = dfuzzy.select(FuzzyCMeans(random_state=0), load_digits().data, [2, 6, 10])
-    assert found.table.m.tolist() == [found.best.m_] * 3
-    assert found.best.m_ < 1.5
+    assert found.table.m.nunique() == 1
+    assert found.table.m[0] < 1.5
     assert found.table.notes.tolist() == [""] * 3
+    X = blobs(600, 10, 3)
+    found = dfuzzy.select(FuzzyCMeans(random_state=0), X)
+    assert found.best.m_ == FuzzyCMeans(3, random_state=0).fit(X).m_ > found.table.m.max()
+
+
+@pytest.mark.parametrize("kind", [FuzzyCMeans, KMeans, dfuzzy.GaussianMixture])
+@pytest.mark.parametrize(("n_rows", "n_features"), [(200, 2), (3000, 1), (3000, 5), (300, 40)])
+def test_one_blob_shows_no_sign_of_groups(kind, n_rows, n_features):
+    X = np.random.default_rng(n_rows).normal(size=(n_rows, n_features)) * np.geomspace(
+        1, 3, n_features
+    )
+    found = dfuzzy.select(kind(random_state=0), X, range(2, 8))
+    assert found.best.n_clusters == 2
+    assert "no sign of groups" in found.reason
+
+
+def test_a_range_that_is_too_short_is_said():
+    grid = np.mgrid[:7, :7].reshape(2, -1).T * 8
+    X = np.random.default_rng(0).normal(grid.repeat(100, axis=0))
+    assert "too short: about 48 clusters" in dfuzzy.select(KMeans(random_state=0), X).reason
+    assert "range" not in dfuzzy.select(KMeans(random_state=0), blobs(1500, 3, 5)).reason
+
+
+def test_mixtures_are_ranked_by_bic():
+    rng = np.random.default_rng(0)  # a cross, and a blob beside it
+    X = np.r_[
+        rng.normal(0, [6, 0.3], (400, 2)),
+        rng.normal(0, [0.3, 6], (400, 2)),
+        rng.normal(9, 1, (400, 2)),
+    ]
+    found = dfuzzy.select(dfuzzy.GaussianMixture(random_state=0), X, range(2, 7))
+    assert found.best.n_clusters == 3
+    assert found.table.bic.min() == pytest.approx(found.best.bic(X))
+    assert "BIC" in found.rule
+    assert found.plot().axes[0].get_title(loc="left").startswith("BIC") or found.plot().axes[
+        0
+    ].get_title().startswith("BIC")
 
 
 def test_collapsed_candidates_are_noted_and_passed_over():
@@ -84,13 +121,17 @@ def test_few_rows_limit_the_candidates():
         dfuzzy.select(KMeans(), np.ones((20, 2)))
 
 
+@pytest.mark.filterwarnings("ignore::dfuzzy.DataWarning")
 @pytest.mark.parametrize("kind", [FuzzyCMeans, KMeans])
 @pytest.mark.parametrize("strays", [[[300] * 4], [[-9999, 0, 0, 0], [0, 0, 5000, 0]]])
 def test_stray_rows_hide_no_group(kind, strays, iris):
     for X, truth in ((blobs(3000, 4, 5), 5), (iris, 2)):
         found = dfuzzy.select(kind(random_state=0), np.r_[X, strays], range(2, 10))
         assert found.best.n_clusters == truth + len(strays)
-        assert "under 10 rows, which may be outliers" in found.reason
+        assert f"only {len(strays)} distant row" in found.reason
+        assert 'set noise="auto"' in found.reason
+        found = dfuzzy.select(kind(noise="auto", random_state=0), np.r_[X, strays], range(2, 10))
+        assert (found.best.n_clusters, found.best.n_noise_) == (truth, len(strays))
 
 
 @pytest.mark.parametrize("n_strays", [1, 5])

@@ -10,8 +10,10 @@ import numpy as np
 import pytest
 import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
 
 import dfuzzy
+from tests import plain
 
 FORMAT_1 = Path(__file__).parents[1] / "fixtures" / "format-1"
 
@@ -62,3 +64,22 @@ def test_a_checkpoint_resumes(iris, tmp_path):
     model.set_params(checkpoint=tmp_path / "checkpoint").fit(iris)
     assert model.n_passes_ == 1 + 4 + 1
     assert_allclose(model.cluster_centers_, expected)
+
+
+@pytest.mark.parametrize("name", dfuzzy.ALGORITHMS.values())
+@pytest.mark.parametrize("n_kept", [0, 2, 99])
+def test_a_default_fit_resumes_under_a_later_version(name, n_kept, tmp_path, monkeypatch):
+    X, _ = plain.mixture(40_000, 3, 3, 0.3, seed=3)
+    model = getattr(dfuzzy, name)(checkpoint=tmp_path, random_state=0)
+    first = clone(model.set_params(**{"n_clusters": 3} if name != "MeanShift" else {})).fit(X)
+    for file in tmp_path.glob("pass-*"):
+        if int(file.stem[5:]) > n_kept:
+            file.unlink()
+    monkeypatch.setattr(dfuzzy, "__version__", "99")
+    later = clone(model).fit(X)
+    assert_allclose(later.cluster_centers_, first.cluster_centers_, atol=0.01)
+    if n_kept == 99 and name == "FuzzyCMeans":
+        assert later.n_passes_ == 3 < first.n_passes_
+    again = clone(model).fit(X)  # which replays the later version's own passes
+    assert_array_equal(again.cluster_centers_, later.cluster_centers_)
+    assert again.n_passes_ == 2

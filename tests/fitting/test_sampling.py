@@ -4,15 +4,18 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from dfuzzy import KMeans
-from dfuzzy.fitting.opening import open_table
+from dfuzzy.fitting.scaling import Treatment
+from dfuzzy.fitting.survey import take_survey
 from dfuzzy.runtime.passes import Passes
 
 
 def survey(X, weights=None, size=2000, seed=1, **parameters):
     model = KMeans(**parameters)
-    table = model._read(X, {}, weights)
+    table = model.read(X, {}, weights)
     with Passes(table) as passes:
-        return open_table(table, passes, model._raw_preparation(table), size, seed, [None])
+        return take_survey(
+            table, passes, Treatment(None, model.missing).raw(table), size, seed, [None]
+        )
 
 
 @pytest.mark.parametrize("weighted", [False, True])

@@ -36,7 +36,23 @@ def test_row_scaling_is_a_z_score_of_each_row(missing):
     model = FuzzyCMeans(3, scale="row", missing=missing, random_state=0).fit(X)
     by_hand = FuzzyCMeans(3, missing=missing, random_state=0).fit(scores)
     assert_allclose(model.cluster_centers_, by_hand.cluster_centers_, atol=1e-6)
-    assert_allclose(model.transform([[0.1] * 6]), by_hand.transform([[0] * 6]), atol=1e-6)
+
+
+@pytest.mark.parametrize("missing", ["skip", "partial"])
+@pytest.mark.parametrize(("dtype", "factor"), [("f", 1e-25), ("f", 1), ("f", 1e25), ("d", 1e-200)])
+def test_a_constant_row_has_no_z_score_and_is_skipped(missing, dtype, factor):
+    X = plain.mixture(150, 6, 3, 0.1)[0]
+    flat = np.r_[np.zeros((100, 6)), np.full((49, 6), 0.1), [[np.nan] * 5 + [2]]]
+    model = FuzzyCMeans(3, scale="row", missing=missing, random_state=0)
+    expected = model.fit(X).cluster_centers_
+    model.fit((np.r_[X, flat] * factor).astype(dtype))
+    assert_allclose(model.cluster_centers_, expected, atol=1e-3)
+    assert model.n_skipped_ == 150
+    assert (model.labels_[150:] == -1).all()
+    with pytest.raises(ValueError, match="no z-score"):
+        model.fit(flat)
+    with pytest.raises(ValueError, match="infinity"):
+        model.fit(np.r_[X, [[1, 1, 1, 1, 1, np.inf]]])
 
 
 @pytest.mark.parametrize("scale", ["standard", "robust"])

@@ -10,11 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from dfuzzy.fitting.rule import Iteration, Rule
+from dfuzzy.fitting.memberships import Crisp, Fuzzy
+from dfuzzy.fitting.rule import Iteration, MeanRule
 from dfuzzy.kernels import rules
 from dfuzzy.kernels.simd import VECTOR_BYTES
 from dfuzzy.kernels.sweep import WEIGHT, Block, Preparation, Sweep
-from dfuzzy.models.kmeans import CrispRule
 from dfuzzy.runtime.jobs import run_jobs
 from tests import plain
 
@@ -39,7 +39,7 @@ def test_one_iteration_matches_numpy(dtype, tolerance, m, shape, order, gaps):
     if gaps:
         X[1:][rng.random((n_rows - 1, n_features)) < 0.1] = np.nan
     kept = ~(np.isnan(X).all(axis=1) if gaps == "partial" else np.isnan(X).any(axis=1))
-    rule = CrispRule() if m == 1 else Rule(m=m)
+    rule = MeanRule(Crisp() if m == 1 else Fuzzy(m))
     how = as_is(n_features, dtype, has_gaps=bool(gaps), partial=gaps == "partial")
 
     (sums,) = run_jobs(Block(X, {WEIGHT: weights}), how, [Iteration(rule, centers)])
@@ -75,7 +75,9 @@ def test_rows_of_any_width_are_scaled_and_summed_by_label(dtype, n_features):
     how = Preparation(np.dtype(dtype), shift, factor)
     for n_clusters in (2, 25):  # by products, and by scattering
         centers = scaled[:n_clusters]
-        (sums,) = run_jobs(Block(X, {WEIGHT: weights}), how, [Iteration(CrispRule(), centers)])
+        (sums,) = run_jobs(
+            Block(X, {WEIGHT: weights}), how, [Iteration(MeanRule(Crisp()), centers)]
+        )
         pull = np.eye(n_clusters)[plain.squared(scaled, centers).argmin(axis=1)].T * weights
         assert_allclose(sums["moment"], pull @ scaled, rtol=1e-5, atol=1e-3)
         assert_allclose(sums["mass"][:, 0], pull.sum(axis=1), rtol=1e-6)

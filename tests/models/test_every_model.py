@@ -31,7 +31,7 @@ merging_is_fine = pytest.mark.filterwarnings("ignore:the centres of clusters .* 
 
 
 def exemptions(model):
-    if not isinstance(model, dfuzzy.GustafsonKessel):
+    if not isinstance(model, dfuzzy.GustafsonKessel | dfuzzy.GaussianMixture):
         return {}
     return {
         "check_sample_weight_equivalence_on_dense_data": (
@@ -68,7 +68,7 @@ def test_weights_equal_repeated_rows(model, blobs):
 @every_prototype_model
 def test_plain_iteration_never_raises_the_objective(model, blobs):
     history = plain.textbook(clone(model), blobs[:3], 25).fit(blobs[:500]).history_
-    assert (np.diff(history) <= 1e-10 * history[1:]).all()
+    assert (np.diff(history) <= 1e-10 * abs(history[1:])).all()
 
 
 @merging_is_fine
@@ -76,6 +76,19 @@ def test_plain_iteration_never_raises_the_objective(model, blobs):
 def test_few_passes_on_a_million_overlapping_rows(model):
     X, _ = plain.mixture(10**6, 4, 6, 0.45, seed=1, dtype="f")
     assert clone(model).set_params(n_clusters=6).fit(X).n_passes_ <= 20
+
+
+@pytest.mark.parametrize("outlier", [[0, 0, 0], [1e3, 0, 0]])
+@pytest.mark.filterwarnings("ignore::dfuzzy.DataWarning", "ignore:the centres of clusters")
+@every_model
+def test_the_history_ends_at_the_objective(model, blobs, outlier):
+    X = np.r_[blobs[:900], [outlier]]
+    models = [clone(model)]
+    if hasattr(model, "n_clusters"):
+        models.append(plain.textbook(clone(model), X[:3], 200))
+    for fitted in (model.fit(X) for model in models):
+        assert fitted.objective_ == pytest.approx(fitted.history_[-1], rel=1e-4)
+        assert fitted.objective_ == pytest.approx(-fitted.score(X))
 
 
 @every_model

@@ -25,7 +25,11 @@ def test_matches_numpy(n_features, regularization):
     assert_allclose(model.cluster_centers_, centers, atol=1e-8)
     assert_allclose(model.covariances_, covariances, atol=1e-8)
     assert_allclose(model.transform(X), np.sqrt(cost), atol=1e-7)
-    assert_allclose(model.objective_, plain.objective(cost, 1.7, weights))
+    norms = np.linalg.inv(covariances) * np.linalg.det(covariances)[:, None, None] ** (
+        1 / n_features
+    )
+    penalty = (norms.diagonal(axis1=1, axis2=2) @ ridge).sum()
+    assert_allclose(model.objective_, plain.objective(cost, 1.7, weights) + penalty)
 
 
 def test_ends_at_a_minimum(iris):

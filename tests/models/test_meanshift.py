@@ -49,7 +49,7 @@ def test_steps_match_numpy_and_climbs_never_descend(kernel):
     ):
         assert_allclose(ours, expected)
     for start in X[:9, None]:
-        history = np.array(drive(climber.climb(start, Peaks.none(3)), run).history)
+        history = drive(climber.climb(start, Peaks.none(3)), run).heights[:, 0]
         assert (np.diff(history) >= -1e-6 * history[1:]).all()
 
 

@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 from sklearn.metrics import adjusted_rand_score
 
 from dfuzzy import FuzzyCMeans, MinkowskiCMeans
+from dfuzzy.fitting.memberships import Fuzzy
 from dfuzzy.fitting.rule import Iteration
 from dfuzzy.kernels.sweep import Block
 from dfuzzy.models.minkowski import MinkowskiRule
@@ -23,7 +24,7 @@ every_p = pytest.mark.parametrize("p", [1, 1.4, 2, 3, 6.5, np.inf])
 def test_one_iteration_matches_numpy(p, dtype, tolerance, n_features, power):
     X, centers = plain.mixture(300, n_features, 3, 0.5, dtype=dtype)
     X = X.round(1)  # which makes ties
-    rule = MinkowskiRule(m=1.7, p=float(p), power=power, eps=0.05, tau=0.05)
+    rule = MinkowskiRule(Fuzzy(1.7), p=float(p), power=power, eps=0.05, tau=0.05)
     (sums,) = run_jobs(Block(X), as_is(n_features, dtype), [Iteration(rule, centers)])
     expected, objective = family.minkowski_step(X, centers, p, power, 0.05, 0.05, 1.7)
     assert_allclose(rule.update(centers, sums), expected, atol=tolerance)
@@ -51,7 +52,11 @@ def test_centres_minimise_the_exact_objective(p, power):
     def cost(centers):
         return family.minkowski_cost(X, centers, p, power)
 
-    assert model.objective_ == pytest.approx(plain.objective(cost(model.cluster_centers_), 2))
+    exact = plain.objective(cost(model.cluster_centers_), 2)
+    assert model.objective_ == pytest.approx(exact, rel=1e-4 if model.smoothing_.any() else 1e-6)
+    if p != 500:  # at which the plain version overflows
+        step = family.minkowski_step(X, model.cluster_centers_, p, power, *model.smoothing_, 2)
+        assert model.objective_ == pytest.approx(step[1])
     assert_allclose(model.predict_proba(X), plain.memberships(cost(model.cluster_centers_), 2))
     plain.assert_nothing_lower(lambda v: plain.objective(cost(v), 2), model.cluster_centers_, 1e-3)
 

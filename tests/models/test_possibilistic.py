@@ -15,7 +15,10 @@ CASES = plain.r_cases("PossibilisticCMeans") + plain.r_cases("PossibilisticFuzzy
 @pytest.mark.parametrize("case", CASES)
 def test_agrees_with_r(case):
     model = getattr(dfuzzy, case["estimator"])(**case["params"], init=case["init"], tol=1e-9)
-    model.fit(case["X"])
+    model.set_params(**{"noise": None} if "noise" in model.get_params() else {}).fit(case["X"])
+    textbook = getattr(dfuzzy, case["estimator"])(**case["params"], init=case["init"], tol=1e-9)
+    textbook.set_params(accelerate=False, max_iter=5000).fit(case["X"])
+    assert_allclose(textbook.cluster_centers_, case["centers"], atol=1e-5)
     assert_allclose(model.cluster_centers_, case["centers"], atol=1e-5)
     assert_allclose(model.eta_, case["eta"], atol=1e-5)
 
@@ -44,7 +47,7 @@ def test_matches_numpy(m, a, b, h, missing):
 def test_iris_and_its_shared_mode(iris):
     with pytest.warns(ConvergenceWarning, match="1 and 2 merged: .* climb to one mode"):
         pcm = PossibilisticCMeans(3, tol=1e-7).fit(iris)
-    pfcm = PossibilisticFuzzyCMeans(3, tol=1e-7).fit(iris)
+    pfcm = PossibilisticFuzzyCMeans(3, noise=None, tol=1e-7).fit(iris)
     assert (pcm.objective_, pfcm.objective_) == pytest.approx((170.26773, 238.01708))
     assert not hasattr(pcm, "predict_proba")
     assert_array_equal(pcm.labels_, pcm.predict_typicality(iris).argmax(axis=1))
@@ -56,7 +59,7 @@ def test_iris_and_its_shared_mode(iris):
 
 
 def test_without_typicalities_it_is_fcm(iris):
-    model = PossibilisticFuzzyCMeans(3, b=0, tol=1e-8).fit(iris)
+    model = PossibilisticFuzzyCMeans(3, b=0, noise=None, tol=1e-8).fit(iris)
     assert_allclose(
         model.cluster_centers_, FuzzyCMeans(3, tol=1e-8).fit(iris).cluster_centers_, 1e-6
     )

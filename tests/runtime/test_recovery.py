@@ -156,8 +156,8 @@ def test_a_checkpoint_of_another_fit_is_refused(store, tmp_path, monkeypatch):
             new_model(checkpoint=tmp_path, **{name: value}).fit(scene)
     with pytest.raises(ValueError, match="model was FuzzyCMeans"):
         KMeans(4, checkpoint=tmp_path).fit(scene)
-    monkeypatch.setattr(dfuzzy, "__version__", "99")
-    with pytest.raises(ValueError, match=r"is from dfuzzy \d"):
+    monkeypatch.setattr("dfuzzy.fitting.checkpoint.FORMAT_VERSION", 0)
+    with pytest.raises(ValueError, match=r"is from dfuzzy \d.*later format"):
         new_model(checkpoint=tmp_path).fit(scene)
     assert files == {file: file.read_bytes() for file in tmp_path.iterdir()}
     with pytest.raises(FileExistsError, match="is no checkpoint"):

@@ -13,6 +13,7 @@ from distributed import SchedulerPlugin
 from numpy.testing import assert_allclose, assert_array_equal
 
 from dfuzzy import KMeans
+from dfuzzy.fitting.scaling import Treatment
 from dfuzzy.io.slabs import in_slabs
 from dfuzzy.runtime import memory
 from dfuzzy.runtime.jobs import Job
@@ -72,8 +73,8 @@ class Total(Job):
 
 def one_pass(model, X, job, scratch=0):
     """The plan, the sums, and the most that was allocated meanwhile."""
-    table = model._read(X, {}, None)
-    raw = model._raw_preparation(table)
+    table = model.read(X, {})
+    raw = Treatment(None, "skip").raw(table)
     with Passes(table) as passes:
         passes.run(raw, [Total()])  # which compiles, and reads the resident blocks
     with Passes(table, needs=memory.Needs(task_bytes=scratch)) as passes:

@@ -1,10 +1,9 @@
 """Choosing a result's format by its path, and opening the file to write or to read."""
 
-import contextlib
 import importlib
 import os
-from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from typing import Any
 
 from dfuzzy.extras import require_extra
 from dfuzzy.io.frames import check_free
@@ -14,9 +13,6 @@ from dfuzzy.io.storage.paths import File, Options, ending, expand, format_of, sh
 from dfuzzy.io.storage.redaction import redacting
 from dfuzzy.io.table import Table
 from dfuzzy.io.write.layout import Layout, Writer
-
-if TYPE_CHECKING:
-    from dfuzzy.io.write.destination import Destination
 
 _EXTRAS = {
     "parquet": ("parquet", "pyarrow"),
@@ -52,19 +48,8 @@ def check_samples(table: Table, kind: str) -> None:
         as_raster(table)
 
 
-@contextlib.contextmanager
-def staged_writer(
-    destination: "Destination", path: Any, layout: Layout, centers: Mapping[str, Any]
-) -> Iterator[Writer]:
-    """A writer whose file takes the destination's place if the `with` block succeeds."""
-    with (
-        destination.local_file() as local,
-        contextlib.closing(_writer(local, path, layout, centers)) as writer,
-    ):
-        yield writer
-
-
-def _writer(local: str, path: Any, layout: Layout, centers: Mapping[str, Any]) -> Writer:
+def file_writer(local: str, path: Any, layout: Layout, centers: Mapping[str, Any]) -> Writer:
+    """A writer of the file `local`, in the format of `path`."""
     kind = output_format(path)
     if kind == "text":
         from dfuzzy.io.write.tables import TextWriter

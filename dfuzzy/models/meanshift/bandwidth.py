@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dfuzzy.fitting.rehearsal import Rehearsal
+from dfuzzy.fitting.samples import ScaledSample
 from dfuzzy.fitting.sampling import Draw
 from dfuzzy.fitting.seeding import squared_gaps
 from dfuzzy.models.meanshift.climbing import Climber, Peaks
@@ -15,7 +15,7 @@ _PLAUSIBLE = 0.45  # and of groups that touch
 _PROBES = 6  # that climb, for each share of the data, so that hardly a mode is missed
 
 
-def estimate_bandwidth(sample: Rehearsal, kernel: str, seed: int, fallback: float) -> float:
+def estimate_bandwidth(sample: ScaledSample, kernel: str, seed: int, fallback: float) -> float:
     """Of several distances to neighbours, the one whose modes part a small sample best."""
     rows = sample.redrawn(Draw(4000, seed))
     points, weights = rows.points.astype(np.float64), rows.weights
@@ -46,7 +46,7 @@ def estimate_bandwidth(sample: Rehearsal, kernel: str, seed: int, fallback: floa
     return best
 
 
-def _probes(rows: Rehearsal, count: int) -> np.ndarray:
+def _probes(rows: ScaledSample, count: int) -> np.ndarray:
     """About `count` rows, spread evenly over the weight."""
     ladder = rows.weights.cumsum()
     picks = ladder.searchsorted((np.arange(count) + 0.5) / count * ladder[-1])

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dfuzzy.fitting.rehearsal import Rehearsal
+from dfuzzy.fitting.samples import ScaledSample
 from dfuzzy.fitting.sampling import Sample
 from dfuzzy.kernels.program import step
 from dfuzzy.kernels.simd import Array
@@ -83,7 +83,9 @@ class _Cells(Job):
         return merged if len(merged["keys"]) <= _MOST_CELLS else _TOO_MANY
 
 
-def grid_summaries(sample: Rehearsal, bandwidth: float, n_rows: int) -> Procedure[list[Rehearsal]]:
+def grid_summaries(
+    sample: ScaledSample, bandwidth: float, n_rows: int
+) -> Procedure[list[ScaledSample]]:
     """A coarse and a fine summary of all the rows, from one pass; none if cells are too many."""
     points = sample.points
     if points.shape[1] > _MOST_FEATURES or np.abs(points).max() > 1e6 * bandwidth:
@@ -114,7 +116,7 @@ def _cell_size(points: np.ndarray, bandwidth: float, n_rows: int) -> float:
     return 0.0
 
 
-def _as_rows(sums: np.ndarray, dtype: np.dtype) -> Rehearsal:
+def _as_rows(sums: np.ndarray, dtype: np.dtype) -> ScaledSample:
     means = np.asfortranarray(sums[:, :-1] / sums[:, -1:], dtype)
     sample = Sample(Block(means, {WEIGHT: sums[:, -1].copy()}), np.arange(len(sums)), True)
-    return Rehearsal(sample, Preparation.as_is(dtype, means.shape[1]), None)
+    return ScaledSample(sample, Preparation.as_is(dtype, means.shape[1]), None)

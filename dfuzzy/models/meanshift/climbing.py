@@ -123,7 +123,7 @@ class Ascent:
     ends: Peaks
     path: Peaks  # every point that they passed
     strays: np.ndarray  # where climbs were given up
-    history: list[float]  # the highest density in each step
+    heights: np.ndarray  # (steps, starts): the density that each climb had reached
     converged: bool
 
 
@@ -153,10 +153,12 @@ class Climber:
         far lighter than `least_weight` are not polished.
         """
         here, steps = yield from self.survey(starts)
-        h, ends, path, history = self.bandwidth, here[:0], here, []
+        h, ends, path, heights = self.bandwidth, here[:0], here, []
+        climbs, height = np.arange(len(starts)), np.zeros(len(starts))
         strides, strays = np.ones(len(starts)), starts[:0]
         while True:
-            history.append(float(np.r_[here.density, ends.density].max()))
+            height[climbs] = here.density
+            heights.append(height.copy())
             lengths = np.linalg.norm(steps, axis=1)
             is_slight = (here.weight < least_weight / 2) & (lengths <= _SLOW * h)
             done = (lengths <= self.tol * h) | is_slight
@@ -165,10 +167,10 @@ class Climber:
             travel = np.linalg.norm(here.points - starts, axis=1)
             is_far = travel > self.leash * h
             strays, live = np.vstack([strays, here.points[live & is_far]]), live & ~is_far
-            here, starts = here[live], starts[live]
+            here, starts, climbs = here[live], starts[live], climbs[live]
             steps, strides, lengths = steps[live], strides[live], lengths[live]
-            if not len(here) or len(history) >= self.max_iter:
-                return Ascent(ends + here, path, strays, history, not len(here))
+            if not len(here) or len(heights) >= self.max_iter:
+                return Ascent(ends + here, path, strays, np.array(heights), not len(here))
             # A leap can pass over a shallow mode, above all at the start, where one is expected.
             leap = np.minimum(travel[live] / 2 + 0.01 * h, self.longest_leap * h)
             strides = np.maximum(np.minimum(strides, leap / lengths), 1)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from dfuzzy.fitting.rehearsal import Rehearsal
+from dfuzzy.fitting.samples import ScaledSample
 from dfuzzy.fitting.sampling import Draw
 from dfuzzy.fitting.seeding import squared_gaps
 from dfuzzy.models.meanshift.climbing import Climber, Peaks, thinned
@@ -31,7 +31,7 @@ class Explorer:
         self.n_starts = 0
 
     def climb(
-        self, rows: Rehearsal, starts: np.ndarray, plain: bool = False
+        self, rows: ScaledSample, starts: np.ndarray, plain: bool = False
     ) -> tuple[np.ndarray, bool]:
         """Climb from some starts: the new part of the path, and whether a cluster is new."""
         h, known = self.climber.bandwidth, self.peaks
@@ -49,7 +49,7 @@ class Explorer:
         self.n_starts += len(starts)
         return trail, bool((gaps > h**2).all(axis=1).any())
 
-    def explore(self, rows: Rehearsal, thorough: bool = False) -> None:
+    def explore(self, rows: ScaledSample, thorough: bool = False) -> None:
         """Go on until every row is visited, or until new climbs have stopped finding clusters.
 
         A `thorough` search, for rows that stand for all the data, has more patience and visits
@@ -59,13 +59,13 @@ class Explorer:
         left, trail, fruitless = rows, self.path, 0
         while fruitless < PATIENCE * (1 + 2 * thorough) and self.n_starts < MOST_STARTS:
             if len(trail):
-                left = left.subset(left.nearest(trail)[1] > reach**2)
+                left = left.subset(left.nearest(trail).cost > reach**2)
             if not len(left.sample):
                 return
             trail, is_fruitful = self.climb(rows, self._starts(left, reach))
             fruitless = 0 if is_fruitful else fruitless + 1
 
-    def resettle(self, rows: Rehearsal) -> None:
+    def resettle(self, rows: ScaledSample) -> None:
         """Climb from the peaks again, on a better summary; by plain steps if it has no noise."""
         starts = self.candidates().points
         self.peaks = self._passed = self.peaks[:0]
@@ -76,7 +76,7 @@ class Explorer:
         """The distinct peaks that may be clusters of all the rows."""
         return self.peaks.heavier_than(self.least_weight / 2).apart(self.climber.bandwidth / 4)
 
-    def _starts(self, unvisited: Rehearsal, spacing: float) -> np.ndarray:
+    def _starts(self, unvisited: ScaledSample, spacing: float) -> np.ndarray:
         """Unvisited rows far apart, from crowded places first, so that strays come last."""
         some = unvisited.redrawn(Draw(_CANDIDATES, self.n_starts))
         points = some.points.astype(np.float64)

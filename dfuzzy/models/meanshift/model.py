@@ -1,19 +1,25 @@
 """Mean shift (Fukunaga and Hostetler 1975; Comaniciu and Meer 2002)."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from dfuzzy.estimator import checks
 from dfuzzy.estimator.base import Model
-from dfuzzy.fitting.problem import Problem
-from dfuzzy.fitting.rehearsal import Rehearsal
-from dfuzzy.fitting.rule import Rule
+from dfuzzy.fitting import diagnostics
+from dfuzzy.fitting.fitted import Diagnostic, Fitted
+from dfuzzy.fitting.memberships import Fuzzy
+from dfuzzy.fitting.ordering import standard_order
+from dfuzzy.fitting.rule import MeanRule, Rule
+from dfuzzy.fitting.samples import Overview, ScaledSample
 from dfuzzy.fitting.sampling import FarDraw
-from dfuzzy.fitting.seeding import squared_gaps
+from dfuzzy.fitting.scaling import Scaling
+from dfuzzy.fitting.seeding import Seeder, squared_gaps
 from dfuzzy.fitting.solver import Solution
-from dfuzzy.models.kmeans import CrispRule
+from dfuzzy.kernels import rules
+from dfuzzy.kernels.sweep import Sweep
 from dfuzzy.models.meanshift.bandwidth import estimate_bandwidth
 from dfuzzy.models.meanshift.cells import grid_summaries
 from dfuzzy.models.meanshift.climbing import WINDOWS, Ascent, Climber, Peaks
@@ -23,14 +29,41 @@ from dfuzzy.runtime.jobs import Procedure, together
 _UNVISITED_ROWS = 8192  # that one pass brings back
 _SCOUTING_PASSES = 3
 _CRISP_SEEDS = 16
+_FOUND = "bandwidth", "mode_weights", "min_weight", "unvisited_weight"
 
 
-@dataclass(frozen=True)
-class _Modes(Solution):
+class _Softened(Fuzzy):
+    """Memberships that are only for show, and so no part of the model."""
+
+    def attributes(self) -> dict[str, Any]:
+        return {}
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModeRule(MeanRule):
+    """The objective is minus the sum of the densities at the modes."""
+
+    membership: Fuzzy = _Softened(2.0)  # noqa: RUF009
+    kernel: str
     bandwidth: float
-    weights: np.ndarray
+    mode_weights: np.ndarray
     min_weight: float
-    unvisited: float
+    unvisited_weight: float
+
+    def objective(self, sweep: Sweep, state: np.ndarray, cost: np.ndarray) -> np.ndarray:
+        depths, negative = np.zeros(len(state)), rules.times(sweep, sweep.weights, -1)
+        sweep.add(WINDOWS[self.kernel], cost, negative, self.bandwidth**2, depths)
+        return depths
+
+    def attributes(self, state: np.ndarray, scaling: Scaling) -> dict[str, Any]:
+        return {f"{name}_": getattr(self, name) for name in _FOUND}
+
+    def check(self, n_clusters: int, n_features: int) -> None:
+        checks.above("bandwidth_", self.bandwidth, 0)
+        checks.positive("mode_weights_", self.mode_weights, (n_clusters,), or_zero=True)
+
+    def reordered(self, order: np.ndarray) -> Self:
+        return replace(self, mode_weights=self.mode_weights[order])
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -66,77 +99,83 @@ class MeanShift(Model):
     min_weight: float | None = None
     tol: float = 1e-3
 
-    _per_cluster = (*Model._per_cluster, "mode_weights_")
-
-    def _solve(self, problem: Problem) -> Procedure[Solution]:
+    def solve(self, overview: Overview) -> Procedure[Solution]:
         bandwidth = self.bandwidth or estimate_bandwidth(
-            problem.sample, self.kernel, problem.seed + 3, problem.scale
+            overview.sample, self.kernel, overview.seed + 3, overview.scale
         )
         least = self.min_weight
         if least is None:
-            n_rows = max(problem.n_rows, problem.weight)  # weights may be counts of rows
-            least = max(min(10 / n_rows, 0.02), 5e-5) * problem.weight
+            n_rows = max(overview.n_rows, overview.weight)  # weights may be counts of rows
+            least = max(min(10 / n_rows, 0.02), 5e-5) * overview.weight
         climber = Climber(self.kernel, float(bandwidth), self.tol, self.max_iter)
-        explorer = Explorer(climber, self.n_features_in_, least)
+        explorer = Explorer(climber, overview.n_features, least)
         cells = (
             []
-            if problem.is_small
-            else (yield from grid_summaries(problem.sample, bandwidth, problem.n_rows))
+            if overview.is_complete
+            else (yield from grid_summaries(overview.sample, bandwidth, overview.n_rows))
         )
-        small, large = cells or (problem.core, problem.sample)
+        small, large = cells or (overview.coreset, overview.sample)
         if not cells:
             # In many dimensions a row may have no neighbour within a bandwidth that suits a centre.
-            seeds = problem.seeder.plus_plus(problem.rng(0))
-            if len(seeds) == _CRISP_SEEDS:
-                explorer.climb(small, problem.seeder.lloyd(seeds)[0])
+            seeder = Seeder.on(overview.coreset, _CRISP_SEEDS)
+            if len(seeds := seeder.plus_plus(overview.rng(0))) == _CRISP_SEEDS:
+                explorer.climb(small, seeder.lloyd(seeds)[0])
         explorer.explore(small, thorough=small.sample.is_complete)
         if large is not small:
             explorer.resettle(large)
         if not small.sample.is_complete:
             explorer.explore(large)
 
-        ascents, unvisited = yield from _finish(explorer, problem, small, large)
-        ends = sum((ascent.ends for ascent in ascents), Peaks.none(self.n_features_in_))
+        ascents, unvisited = yield from _finish(explorer, overview, small, large)
+        ends = sum((ascent.ends for ascent in ascents), Peaks.none(overview.n_features))
         modes = ends.heavier_than(least).apart(bandwidth)
-        history = [-density for ascent in ascents[:1] for density in ascent.history]
+        found = float(bandwidth), modes.weight, float(least), unvisited
+        rule = self.restore({f"{name}_": x for name, x in zip(_FOUND, found, strict=True)})
         converged = all(ascent.converged for ascent in ascents)
-        found = bandwidth, modes.weight, least, unvisited
-        return _Modes(self._rule(), modes.points, history, converged, *found)
+        solution = Solution(rule, modes.points, _history(ascents, modes), converged)
+        return solution.reordered(standard_order(modes.points))
 
-    def _adopt(self, solution: Solution, problem: Problem) -> None:
-        super()._adopt(solution, problem)
-        assert isinstance(solution, _Modes)
-        self.bandwidth_, self.min_weight_ = float(solution.bandwidth), float(solution.min_weight)
-        self.mode_weights_, self.unvisited_weight_ = solution.weights, solution.unvisited
+    def restore(self, attributes: Mapping[str, Any]) -> Rule:
+        return ModeRule(kernel=self.kernel, **{name: attributes[f"{name}_"] for name in _FOUND})
 
-    def _rule(self) -> Rule:
-        return CrispRule(m=2.0)
-
-    def _doubts(self, problem: Problem) -> list[str]:
-        doubts = super()._doubts(problem)
-        if self.mode_weights_.max() < self.min_weight_:
-            doubts.append(
-                f"no mode has the weight min_weight={self.min_weight_:.3g} within the bandwidth "
-                f"{self.bandwidth_:.3g}, so only the heaviest is kept; raise the bandwidth"
+    def diagnose(self, overview: Overview, fitted: Fitted) -> list[Diagnostic]:
+        found, rule = diagnostics.unfinished(fitted, self.max_iter, self.tol), fitted.rule
+        assert isinstance(rule, ModeRule)
+        if rule.mode_weights.max() < rule.min_weight:
+            message = (
+                f"no mode has the weight min_weight={rule.min_weight:.3g} within the bandwidth "
+                f"{rule.bandwidth:.3g}, so only the heaviest is kept; raise the bandwidth"
             )
-        return doubts
+            found.append(Diagnostic("bandwidth", message))
+        partition = diagnostics.Partition(overview, fitted)
+        return found + diagnostics.in_the_data(partition, "raise min_weight")
 
-    def _expected_clusters(self) -> int:
-        return _CRISP_SEEDS
+    def state_shape(self, n_features: int) -> tuple[int, int]:
+        return _CRISP_SEEDS, n_features
 
-    def _takes_gaps(self) -> bool:
-        return False
-
-    def _check_parameters(self) -> None:
-        super()._check_parameters()
+    def check_parameters(self) -> None:
+        super().check_parameters()
+        checks.complete_rows(self)
         checks.above("bandwidth", self.bandwidth, 0, or_be=[None])
         checks.one_of("kernel", self.kernel, list(WINDOWS))
         if self.min_weight is not None:
             checks.at_least("min_weight", self.min_weight, 0)
 
 
+def _history(ascents: list[Ascent], modes: Peaks) -> list[float]:
+    """The objective at each step, of the climbs that ended as these modes."""
+    n_steps, heights = sum(len(ascent.heights) for ascent in ascents), []
+    for k, ascent in enumerate(ascents):  # a later one waits for the earlier
+        before = sum(len(earlier.heights) for earlier in ascents[:k])
+        padding = before, n_steps - before - len(ascent.heights)
+        heights.append(np.pad(ascent.heights, (padding, (0, 0)), "edge"))
+    trails = np.hstack(heights)
+    kept = np.abs(trails[-1] - modes.density[:, None]).argmin(axis=1)
+    return [-float(total) for total in trails[:, kept].sum(axis=1)]
+
+
 def _finish(
-    explorer: Explorer, problem: Problem, small: Rehearsal, large: Rehearsal
+    explorer: Explorer, overview: Overview, small: ScaledSample, large: ScaledSample
 ) -> Procedure[tuple[list[Ascent], float]]:
     """Finish the climbs on all the rows, while the same passes look for rows not yet visited."""
     climber = replace(explorer.climber, longest_leap=0.15)
@@ -145,7 +184,7 @@ def _finish(
     main = replace(climber, leash=0.4).climb(first.points, first[:0], least)
     both: list[Procedure[Any]] = [
         main,
-        _scout(explorer, problem, small if small.sample.is_complete else large),
+        _scout(explorer, overview, small if small.sample.is_complete else large),
     ]
     ascent, unvisited = yield from together(both)
     if len(ascent.strays):
@@ -159,20 +198,20 @@ def _finish(
     return [ascent, (yield from climber.climb(later[is_new], ascent.path, least))], unvisited
 
 
-def _scout(explorer: Explorer, problem: Problem, summary: Rehearsal) -> Procedure[float]:
+def _scout(explorer: Explorer, overview: Overview, summary: ScaledSample) -> Procedure[float]:
     """Explore from unvisited rows that the summary lacks, and give the weight still unvisited."""
     limit = explorer.climber.bandwidth**2
     if summary.sample.is_complete:
-        return float(summary.weights @ (summary.nearest(explorer.path)[1] > limit))
+        return float(summary.weights @ (summary.nearest(explorer.path).cost > limit))
     for left in reversed(range(_SCOUTING_PASSES)):
         path, n_peaks = explorer.path, len(explorer.candidates())
-        draw = FarDraw(_UNVISITED_ROWS, problem.seed + 4 + left, centers=path, limit=limit)
+        draw = FarDraw(_UNVISITED_ROWS, overview.seed + 4 + left, centers=path, limit=limit)
         (drawn,) = yield [draw]
-        far = Rehearsal(draw.sample(drawn), problem.sample.preparation, None)
+        far = ScaledSample(draw.sample(drawn), overview.sample.preparation, None)
         if not left or not len(far.sample):
             break
-        explorer.explore(summary.with_far_rows(far, path, limit))
+        explorer.explore(summary.with_far_rows(far.sample, path, limit))
         if len(explorer.candidates()) == n_peaks:
-            far = far.subset(far.nearest(explorer.path)[1] > limit)
+            far = far.subset(far.nearest(explorer.path).cost > limit)
             break
     return float(far.weights.sum())

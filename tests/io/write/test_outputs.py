@@ -12,7 +12,8 @@ from affine import Affine
 from numpy.testing import assert_allclose, assert_array_equal
 
 import dfuzzy
-from dfuzzy.estimator.results import open_result, read_summary, write_file
+from dfuzzy.estimator.loading import open_result, read_summary
+from dfuzzy.estimator.results import write_file
 from tests.files import BANDS, ROWS, TABLE, TRANSFORM, fit, size, write_geotiff  # noqa: F401
 
 both_sizes = pytest.mark.usefixtures("size")

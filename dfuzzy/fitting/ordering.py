@@ -1,13 +1,9 @@
 """How clusters are numbered."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
+from dfuzzy.fitting.fitted import Fitted
 from dfuzzy.io.request import locate
-
-if TYPE_CHECKING:
-    from dfuzzy.estimator.base import Model
 
 
 def standard_order(centers: np.ndarray) -> np.ndarray:
@@ -18,18 +14,18 @@ def standard_order(centers: np.ndarray) -> np.ndarray:
     return np.argsort(centers @ np.arange(1, centers.shape[1] + 1) ** -0.5, kind="stable")
 
 
-def matching_order(model: "Model", reference: "Model") -> np.ndarray:
+def matching_order(model: Fitted, reference: Fitted) -> np.ndarray:
     """The order of a model's clusters that puts them closest to those of a reference."""
     from scipy.optimize import linear_sum_assignment
     from scipy.spatial.distance import cdist
 
-    ours, theirs = model.cluster_centers_, reference.cluster_centers_
+    ours, theirs = model.centers, reference.centers
     if ours.shape != theirs.shape:
         raise ValueError(
             f"the reference must have the same (clusters, features), {ours.shape}; "
             f"it has {theirs.shape}"
         )
-    if model._schema.names and reference._schema.names:
-        theirs = theirs[:, locate(model._schema.names, reference._schema.names, "feature")]
-    scaled = model._scaling.to_scaled
+    if model.schema.names and reference.schema.names:
+        theirs = theirs[:, locate(model.schema.names, reference.schema.names, "feature")]
+    scaled = model.scaling.to_scaled
     return np.asarray(linear_sum_assignment(cdist(scaled(theirs), scaled(ours), "sqeuclidean"))[1])

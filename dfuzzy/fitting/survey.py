@@ -13,6 +13,7 @@ from dfuzzy.runtime.jobs import Job, Sums
 from dfuzzy.runtime.passes import Passes
 
 _EXTREME = "extreme:"
+_WATCHED = 64  # features whose extreme rows are kept; among more, a distant group shows in some
 _FAINTEST = 1e-30  # context; the powers of less would underflow
 
 
@@ -54,11 +55,11 @@ class _Moments(Job):
         return result
 
     def finish(self, block: Block, sums: Sums) -> Sums:
-        extremes = gather(block, sums.pop("rows").ravel())
+        extremes = gather(block, _watched(sums.pop("rows")))
         return sums | {_EXTREME + name: x for name, x in extremes.items()}
 
     def merge(self, first: Sums, second: Sums) -> Sums:
-        ours, theirs = first["reach"].ravel(), second["reach"].ravel()
+        ours, theirs = _watched(first["reach"]), _watched(second["reach"])
         earlier = second[_EXTREME + "position"] < first[_EXTREME + "position"]
         beats = (theirs > ours) | ((theirs == ours) & earlier)
         merged = {}
@@ -79,14 +80,12 @@ class _Moments(Job):
         return merged | {"reach": np.maximum(first["reach"], second["reach"])}
 
 
-def sample_size(n_rows: int, n_features: int, n_clusters: int) -> int:
-    """All of few rows or an eighth of many, within limits that keep work on the sample cheap."""
-    least = 2**14 if n_rows > 2**15 and n_clusters <= 5 else 2**15
-    size = min(max(n_rows // 8, least), 2**17, max(2**22 // n_features, 2**13))
-    return max(size, 64 * n_clusters)
+def _watched(lines: np.ndarray) -> np.ndarray:
+    """The entries of evenly spaced features. A row for every feature would square the memory."""
+    return lines[:, :: -(-lines.shape[1] // _WATCHED)].ravel()
 
 
-def open_table(
+def take_survey(
     table: Table,
     passes: Passes,
     raw: Preparation,
@@ -100,7 +99,7 @@ def open_table(
     draws = [Draw(size, seed, context, bar) for context in contexts]
     found, *drawn = passes.run(raw, [_Moments(), *draws])
     n_samples = int(found["count"][0])
-    _validate(table, found, n_samples)
+    _validate(table, found, n_samples, raw)
     if bar and 16 * n_samples < table.n_rows:  # nearly all was nodata, which left too few rows
         draws = [replace(draw, bar=0.0) for draw in draws]
         drawn = passes.run(raw, draws)
@@ -129,7 +128,12 @@ def open_table(
     )
 
 
-def _validate(table: Table, found: Sums, n_samples: int) -> None:
+def _validate(table: Table, found: Sums, n_samples: int, raw: Preparation) -> None:
+    if not n_samples and raw.by_row:
+        raise ValueError(
+            'every row has a gap or is constant, and so has no z-score for scale="row"; use '
+            'another scale, or missing="partial" for rows with gaps'
+        )
     if not n_samples:
         raise ValueError(
             "every row has NaN or nodata in some feature; leave out the empty features, "

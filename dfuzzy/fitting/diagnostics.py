@@ -1,0 +1,173 @@
+"""Optima that are of no use: how to tell each, and what to do about it."""
+
+import numpy as np
+
+from dfuzzy.fitting import noise
+from dfuzzy.fitting.fitted import Diagnostic, Fitted
+from dfuzzy.fitting.policy import FEW_ROWS
+from dfuzzy.fitting.samples import Overview, ScaledSample
+from dfuzzy.fitting.seeding import squared_gaps
+from dfuzzy.kernels import rules, sums
+
+# Causes that lie in the data. The others say that the iteration went wrong.
+IN_THE_DATA = ("outliers", "nodata", "scale", "covariance")
+
+_MERGED = 0.05  # of the smaller radius, as a gap between clusters; no sample could tell it from 0
+_NEARLY_ALL = 0.99  # of the variance: ten times the deviation of all the other features
+_MOST = 0.9  # of a cluster, which also takes in the few real rows next to a fill value
+
+
+class DataWarning(UserWarning):
+    """The fit is an optimum, but something in the data makes it of little use."""
+
+
+class Partition:
+    """The rows of a sample, by default the coreset, by their nearest centre."""
+
+    def __init__(self, overview: Overview, fitted: Fitted, rows: ScaledSample | None = None):
+        self.overview, self.fitted, self.rows = overview, fitted, rows or overview.coreset
+        self.centers = fitted.state[:, : len(overview.mean)]
+        self.labels, self.cost = self.rows.nearest(self.centers)
+        is_noise = self.cost > (fitted.rule.noise or np.inf) ** 2
+        self.weights = self.rows.weights * ~is_noise
+        self.mass = self.sums(1)
+        self.radii = noise.radii(self.labels, self.cost, self.weights, fitted.n_clusters)
+
+    def sums(self, values: np.ndarray | float) -> np.ndarray:
+        """Each cluster's weighted sum."""
+        return np.bincount(self.labels, self.weights * values, len(self.centers))
+
+    def outlying(self) -> np.ndarray:
+        """Which clusters are a few rows, beyond the reach of all the others."""
+        sizes = self.fitted.sizes
+        # Among millions of rows, a few are more than a handful.
+        is_few = (sizes > 0) & (sizes < max(FEW_ROWS, sizes.mean() / FEW_ROWS**3))
+        is_few &= self.mass * FEW_ROWS < self.mass.mean()
+        if is_few.any():
+            groups = self.centers[~is_few]
+            reach = noise.reach(self.overview, groups, self.radii[~is_few].max())
+            is_few[is_few] = squared_gaps(self.centers[is_few], groups).min(axis=1) > reach**2
+        return np.asarray(is_few)
+
+
+def unfinished(fitted: Fitted, max_iter: int, tol: float) -> list[Diagnostic]:
+    """A fit that `max_iter` cut short."""
+    message = (
+        f"the fit did not converge in max_iter={max_iter} iterations; raise max_iter or tol, or "
+        "ask for fewer clusters if the data has little structure"
+    )
+    return [Diagnostic("max_iter", message)] if tol and not fitted.converged else []
+
+
+def in_the_data(partition: Partition, outlier_remedy: str) -> list[Diagnostic]:
+    """Fill values or outliers that took a cluster, or else a feature that drowns the others."""
+    found, explained = [], np.zeros(len(partition.centers), bool)
+    if fill := _fill_value(partition):
+        explained, value = fill
+        message = (
+            f"{_clusters(explained)} nearly only the value {value:g}, which is the data's "
+            f"extreme; if that marks missing data, set nodata={value:.9g}"
+        )
+        found.append(Diagnostic("nodata", message))
+    if (outlying := partition.outlying() & ~explained).any():
+        count = partition.fitted.sizes[outlying].sum()
+        message = (
+            f"{_clusters(outlying)} only {count:,} distant row{'s' * int(count > 1)}; if "
+            f"{'they are outliers' if count > 1 else 'that is an outlier'}, {outlier_remedy}"
+        )
+        found.append(Diagnostic("outliers", message))
+    return found or _dominant_feature(partition)
+
+
+def collapse(partition: Partition) -> str | None:
+    """How the clusters of a soft model fail to be distinct, if they do."""
+    fitted = partition.fitted
+    if fitted.n_clusters == 1 or fitted.rule.membership.is_crisp:
+        return None
+    if pairs := _merged_pairs(partition):
+        listed = ", ".join(f"{i} and {j}" for i, j in pairs[:4]) + ", ..." * (len(pairs) > 4)
+        return f"the centres of clusters {listed} merged"
+    if not fitted.sizes.all():
+        return f"no row has the label of cluster {fitted.sizes.argmin()}"
+    sweep = partition.rows.sweep()
+    shares = fitted.rule.shares(sweep, fitted.rule.costs(sweep, fitted.state))
+    squares = sums.dots(sweep, rules.product(sweep, shares, sweep.weights), shares)
+    sweep.run()
+    vagueness = 1 - squares.sum() / partition.rows.sample.weights.sum()
+    is_uniform = vagueness > _NEARLY_ALL * (1 - 1 / fitted.n_clusters)
+    return "the memberships are nearly uniform" if is_uniform else None
+
+
+def thin_covariances(fitted: Fitted, remedy: str) -> list[Diagnostic]:
+    """Clusters with too few rows to span the features."""
+    n_features = fitted.schema.n_features
+    thin = (fitted.sizes > 0) & (fitted.sizes <= n_features)
+    message = (
+        f"{_clusters(thin)} too few rows for a covariance of {n_features} features; use fewer "
+        f"clusters or features, or {remedy}"
+    )
+    return [Diagnostic("covariance", message)] if thin.any() else []
+
+
+def _clusters(which: np.ndarray) -> str:
+    numbers = np.flatnonzero(which).tolist()
+    listed = ", ".join(map(str, numbers[:4])) + ", ..." * (len(numbers) > 4)
+    return f"cluster {listed} has" if len(numbers) == 1 else f"clusters {listed} have"
+
+
+def _merged_pairs(partition: Partition) -> list[tuple[int, int]]:
+    """By whole states, since clusters that cross share a centre but not a shape."""
+    state, pairs = partition.fitted.state, []
+    for first in range(0, len(state), 256):  # in strips, to bound the memory
+        strip = slice(first, first + 256)
+        radii = np.minimum(partition.radii[strip, None], partition.radii)
+        close = np.argwhere(squared_gaps(state[strip], state) <= (_MERGED * radii) ** 2)
+        pairs += [(first + int(i), int(j)) for i, j in close if first + i < j]
+    return pairs
+
+
+def _fill_value(partition: Partition) -> tuple[np.ndarray, float] | None:
+    """The clusters that sit on an extreme value, and that value.
+
+    Zeros and flags are extremes too, so the other rows must take many values, and either all
+    features must be at that value or it must lie farther from the rest than they spread.
+    """
+    rows, n_features = partition.rows, partition.overview.n_features
+    if rows.preparation.by_row or len(partition.centers) == 1:
+        return None
+    points = rows.points[:, :n_features]
+    for extremes in (points.min(axis=0), points.max(axis=0)):
+        at = points == extremes
+        for j in np.flatnonzero(np.count_nonzero(at, axis=0) > 1)[: FEW_ROWS**2]:
+            if not (on_it := partition.sums(at[:, j]) > _MOST * partition.mass).any():
+                continue
+            others, values = np.unique(points[~at[:, j], j]), rows.sample.block.values
+            value = values[at[:, j].argmax(), j]
+            if len(others) < FEW_ROWS:
+                continue
+            if np.abs(others - extremes[j]).min() <= np.ptp(others):
+                is_filled = (at & (values[:, :n_features] == value)).all(axis=1)
+                on_it &= partition.sums(is_filled) > _MOST * partition.mass
+            if on_it.any():
+                return on_it, float(value)
+    return None
+
+
+def _dominant_feature(partition: Partition) -> list[Diagnostic]:
+    """It must dominate within the clusters too, or it is only where the groups lie apart."""
+    fitted, n_features = partition.fitted, partition.overview.n_features
+    variance = partition.overview.variance[:n_features]
+    top = int(variance.argmax())
+    has_shapes = fitted.rule.state_width(n_features) > len(partition.overview.mean)
+    if fitted.treatment.scale or has_shapes or np.count_nonzero(variance) < 2:
+        return []
+    if variance[top] < _NEARLY_ALL * variance.sum():
+        return []
+    offsets = partition.rows.points[:, top] - partition.centers[partition.labels, top]
+    if partition.weights @ offsets**2 <= _MOST * (partition.weights @ partition.cost):
+        return []
+    message = (
+        f"the feature {fitted.schema.labels[top]!r} has {variance[top] / variance.sum():.1%} of "
+        'the variance, so the others hardly count; if they should, set scale="standard"'
+    )
+    return [Diagnostic("scale", message)]
