@@ -15,6 +15,7 @@ SUITES = [
     "passes",
     "fits",
     "family",
+    "mixtures",
     "meanshift",
     "workers",
     "streaming",
