@@ -68,8 +68,8 @@ def fit(
 ) -> None:
     """Cluster DATA, and write labels, memberships and the model to RESULT.
 
-    DATA is a zarr store or a CSV, TSV, Parquet, .npy, NetCDF, GeoTIFF, PNG or JPEG file; put a
-    glob in quotes. RESULT ends in .zarr, .parquet, .csv, .tsv, .tif or .nc.
+    DATA is a zarr store or a CSV, TSV, Parquet, .npy, NetCDF, NIfTI, GeoTIFF, PNG or JPEG file;
+    put a glob in quotes. RESULT ends in .zarr, .parquet, .csv, .tsv, .tif, .nc or .nii.gz.
     """
     with reporting(quiet):
         from dfuzzy.estimator.results import check_output, write_file

@@ -133,7 +133,7 @@ def check_output(model: Applicable, X: Any, path: str | os.PathLike[str], **keyw
     options, aligned = Options.split(keywords)
     kind, X = outputs.output_format(path, options.memberships), opened(X)
     Destination(path, options.overwrite, options.storage_options, X)
-    if kind == "geotiff" or not is_tabular(X):  # any other format holds any table
+    if kind in ("geotiff", "nifti") or not is_tabular(X):  # any other format holds any table
         outputs.check_samples(model.read(X, aligned, options.sample_weight), kind)
 
 

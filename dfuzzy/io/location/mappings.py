@@ -16,9 +16,10 @@ from dfuzzy.io.location.axes import EAST, NORTH, TURNED, find_axis, fitted, fitt
 TRANSFORM, GCPS, RPCS = "GeoTransform", "gcps", "rpcs"
 _CUT = "image_transform"  # in place of TRANSFORM, where the axes count the pixels of a file
 UNEVEN = "source_"  # before a name, where the pixels that it counts were since picked unevenly
+SCAN = "voxel_size"  # in the mapping of a scan, which lies in a scanner and not on the ground
 _USUAL_NAME = "spatial_ref"
 _KEYS = {"crs_wkt", "grid_mapping_name", "spatial_ref", TRANSFORM, GCPS, RPCS, UNEVEN + TRANSFORM}
-_KEYS |= {UNEVEN + GCPS, UNEVEN + RPCS}
+_KEYS |= {UNEVEN + GCPS, UNEVEN + RPCS, SCAN}
 
 
 def is_mapping(variable: Any) -> bool:

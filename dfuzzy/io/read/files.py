@@ -59,6 +59,11 @@ def open_data(path: Any, storage_options: Options = None, **text: Any) -> Any:
         from dfuzzy.io.read.formats.npy import open_npy
 
         return open_npy(files[0])
+    if kind == "nifti":
+        require_extra("nifti", "nibabel")
+        from dfuzzy.io.read.formats.nifti import open_nifti
+
+        return open_nifti(files[0])
     require_extra("raster", "rioxarray")
     if kind == "geotiff":
         from dfuzzy.io.read.formats.geotiff import open_geotiff

@@ -27,6 +27,7 @@ FORMATS = {
     "npy": (".npy",),
     "netcdf": (".nc", ".nc4", ".cdf", ".netcdf"),
     "geotiff": (".tif", ".tiff"),
+    "nifti": (".nii",),
     "image": (".png", ".jpg", ".jpeg"),
 }
 
@@ -51,8 +52,8 @@ def format_of(path: Any) -> str | None:
     """The key of `FORMATS` that a path's ending stands for, if any."""
     suffix, gzipped = ending(path)
     found = next((name for name, endings in FORMATS.items() if suffix in endings), None)
-    if gzipped and found not in ("text", None):
-        raise ValueError(f"only CSV and TSV may be gzipped, and {shown(path)} is neither")
+    if gzipped and found not in ("text", "nifti", None):
+        raise ValueError(f"only CSV, TSV and NIfTI may be gzipped; unpack {shown(path)}")
     return found
 
 

@@ -1,7 +1,6 @@
 """Where a grid lies on the ground, in the terms of a GeoTIFF."""
 
 import json
-import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,12 +22,11 @@ from dfuzzy.io.location.mappings import (
     is_turned,
     is_unrectified,
 )
+from dfuzzy.io.location.units import METRES, unit_of
 from dfuzzy.io.request import listing
 from dfuzzy.io.table import Table
 
 _INSTEAD = "write .nc or .zarr"
-_METRES = {"m": 1, "metre": 1, "km": 1e3, "kilometre": 1e3, "cm": 0.01, "mm": 1e-3}
-_METRES |= {"ft": 0.3048, "foot": 0.3048, "feet": 0.3048, "us_survey_foot": 1200 / 3937}
 _RADIANS = {"rad": 1, "radian": 1, "microradian": 1e-6}
 
 
@@ -130,7 +128,7 @@ def _reference(x: Axis, y: Axis, mapping: dict[str, Any]) -> tuple[Any, list[flo
         is_earth = EAST.is_geographic(east) and NORTH.is_geographic(north)
         return CRS.from_epsg(4326) if is_earth else None, [1, 1]
     if not crs.is_projected:
-        if {_unit(axis)[1] for axis in (east, north)} & {*_METRES, *_RADIANS}:
+        if {unit_of(axis)[1] for axis in (east, north)} & {*METRES, *_RADIANS}:
             raise ValueError(f"the CRS is in degrees, but {east.name!r} is not; {_INSTEAD}")
         return crs, [1, 1]
     if EAST.is_degrees(east) and NORTH.is_degrees(north):  # the projection is not theirs
@@ -166,20 +164,13 @@ def _crs(mapping: dict[str, Any]) -> Any:
         ) from error
 
 
-def _unit(coordinate: xr.DataArray) -> tuple[float, str]:
-    """The factor and the name in units such as "km" or "0.3048 metres"."""
-    text = str(coordinate.attrs.get("units", "")).strip().lower().replace("meter", "metre")
-    factor, name = re.findall(r"^([0-9.]+(?:e-?[0-9]+)?)?\s*(.*?)s?$", text, re.DOTALL)[0]
-    return float(factor or 1), name.replace(" ", "_")
-
-
 def _in_metres(coordinate: xr.DataArray, mapping: dict[str, Any]) -> float | None:
-    factor, name = _unit(coordinate)
+    factor, name = unit_of(coordinate)
     if name in _RADIANS and "perspective_point_height" in mapping:  # a satellite's scan angles
         return factor * _RADIANS[name] * float(mapping["perspective_point_height"])
-    if name and name not in _METRES:
+    if name and name not in METRES:
         raise ValueError(
             f"the units {coordinate.attrs['units']!r} of {coordinate.name!r} are no known length; "
             f"convert it to metres, or {_INSTEAD}"
         )
-    return factor * _METRES[name] if name else None
+    return factor * METRES[name] if name else None

@@ -9,10 +9,10 @@ import rasterio
 import xarray as xr
 
 from dfuzzy.io import grid
-from dfuzzy.io.frames import BAND_NUMBER, CLUSTER
 from dfuzzy.io.read.formats.geotiff import CACHE_BYTES, open_geotiff, opened_raster
 from dfuzzy.io.storage.paths import File
-from dfuzzy.io.storage.store import ONE_PER_ROW, PACKED_MISSING, PACKED_ONE
+from dfuzzy.io.storage.store import PACKED_MISSING, PACKED_ONE
+from dfuzzy.io.write.banded import layers_in
 from dfuzzy.io.write.georeferencing import as_raster
 from dfuzzy.io.write.layout import Layers, Layout, Region, Writer, packed
 
@@ -87,18 +87,8 @@ def read_attributes(file: File) -> dict[str, Any]:
 def open_layers(file: File) -> xr.Dataset:
     """A result's layers, lazily, with -1 and NaN for nodata."""
     bands = open_geotiff(file)
-    lines = [str(name).partition("_")[0] for name in bands["band"].values]
     tiles = grid.regular(bands.shape[1:], (_TILE, _TILE))
-    rows, columns = grid.grouped(tiles, 8 * len(lines), grid.Sizing(1, CACHE_BYTES))
-    bands = bands.drop_vars(["band", BAND_NUMBER])
-    variables = {}
-    for name in dict.fromkeys(lines):
-        first = lines.index(name)
-        layer = bands[first : first + lines.count(name)].drop_encoding().chunk(y=rows, x=columns)
-        if "_FillValue" in layer.attrs:
-            layer = layer.where(layer != layer.attrs["_FillValue"])
-        layer = layer.fillna(-1).astype(np.int32) if name == "label" else layer
-        layer.attrs = {"grid_mapping": "spatial_ref"} if "spatial_ref" in layer.coords else {}
-        variables[name] = layer[0] if name in ONE_PER_ROW else layer.rename(band=CLUSTER)
+    rows, columns = grid.grouped(tiles, 8 * len(bands), grid.Sizing(1, CACHE_BYTES))
+    layers = layers_in(bands, list(bands["band"].values), {"y": rows, "x": columns})
     dims = zip("yx", json.loads(read_attributes(file)[_DIMS_ATTRIBUTE]), strict=True)
-    return xr.Dataset(variables).rename({old: new for old, new in dims if old != new})
+    return layers.rename({old: new for old, new in dims if old != new})

@@ -18,6 +18,7 @@ _EXTRAS = {
     "parquet": ("parquet", "pyarrow"),
     "netcdf": ("netcdf", "netCDF4"),
     "geotiff": ("raster", "rioxarray"),
+    "nifti": ("nifti", "nibabel"),
 }
 
 
@@ -28,11 +29,13 @@ def output_format(path: Any, precision: str | None = None) -> str:
         return "zarr"
     if kind is None or (kind not in _EXTRAS and suffix not in (".csv", ".tsv")):
         raise ValueError(
-            f"cannot write {shown(path)}; end the path in .zarr, .parquet, .csv, .tsv, .tif or .nc"
+            f"cannot write {shown(path)}; end the path in .zarr, .parquet, .csv, .tsv, .tif, .nc "
+            "or .nii.gz"
         )
-    if precision == "uint8" and kind in ("text", "parquet"):
+    if precision == "uint8" and kind in ("text", "parquet", "nifti"):
+        holder = "NIfTI" if kind == "nifti" else "a table"
         raise ValueError(
-            "a table cannot hold memberships packed as uint8; use float32, or write .zarr or .nc"
+            f"{holder} cannot hold memberships packed as uint8; use float32, or write .zarr or .nc"
         )
     if kind in _EXTRAS:
         require_extra(*_EXTRAS[kind])
@@ -46,6 +49,10 @@ def check_samples(table: Table, kind: str) -> None:
         from dfuzzy.io.write.georeferencing import as_raster
 
         as_raster(table)
+    if kind == "nifti":
+        from dfuzzy.io.location.scans import as_volume
+
+        as_volume(table)
 
 
 def file_writer(local: str, path: Any, layout: Layout, centers: Mapping[str, Any]) -> Writer:
@@ -63,6 +70,10 @@ def file_writer(local: str, path: Any, layout: Layout, centers: Mapping[str, Any
         from dfuzzy.io.write.netcdf import NetcdfWriter
 
         return NetcdfWriter(local, layout, centers)
+    if kind == "nifti":
+        from dfuzzy.io.write.nifti import NiftiWriter
+
+        return NiftiWriter(local, layout, ending(path)[1])
     from dfuzzy.io.write.checked_geotiff import CheckedGeotiffWriter
 
     return CheckedGeotiffWriter(local, layout)

@@ -16,7 +16,7 @@ from tests.stores import contents
 
 resource = pytest.importorskip("resource")
 
-RESULTS = ["r.zarr", "r.nc", "r.tif", "r.parquet", "r.csv", "r.tsv.gz"]
+RESULTS = ["r.zarr", "r.nc", "r.tif", "r.parquet", "r.csv", "r.tsv.gz", "r.nii", "r.nii.gz"]
 OUTPUTS = [*RESULTS, "model.zarr", "report.html", "table.csv", "plot.png", "plot.svg", "plot.pdf"]
 
 
@@ -46,6 +46,9 @@ def write(scene, selection, monkeypatch):
             dfuzzy.plot.report(selection.best, path, overwrite=True)
         elif path.stem == "model":
             selection.best.save(path, overwrite=True)
+        elif ".nii" in path.name:
+            plain = dfuzzy.open_data(scene).drop_vars("spatial_ref")
+            selection.best.to_file(plain, path, overwrite=True)
         else:
             selection.best.to_file(scene, path, overwrite=True)
 
