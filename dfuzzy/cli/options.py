@@ -124,13 +124,24 @@ of_models = group(
     click.option("--min-weight", type=float, help="meanshift: the lightest mode that counts."),
 )
 
+
+def _storage_of_memberships(text: str) -> str:
+    from dfuzzy.io.ranks import top_count
+
+    if text not in ("float32", "float64", "uint8", "none") and not top_count(text):
+        raise ValueError(f"give float32, float64, uint8, none or the like of top3, got {text!r}")
+    return text
+
+
 writing = group(
     click.option(
         "--memberships",
-        type=click.Choice(["float32", "float64", "uint8", "none"]),
+        type=_storage_of_memberships,
+        metavar="float32|float64|uint8|topN|none",
         default="float32",
         show_default=True,
-        help="How to store memberships; uint8 packs them into a byte each.",
+        help="How to store memberships; uint8 packs them into a byte each, and top3 keeps "
+        "only each row's three best clusters.",
     ),
     click.option("--uncertainty", is_flag=True, help="Add a layer with each row's uncertainty."),
     click.option("--overwrite", is_flag=True, help="Replace an existing output."),

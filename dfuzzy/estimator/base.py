@@ -19,7 +19,7 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.utils.metaestimators import available_if
 
 from dfuzzy.estimator import checks, saving
-from dfuzzy.estimator.predictions import predicted
+from dfuzzy.estimator.predictions import predicted, predicted_together
 from dfuzzy.estimator.results import Options, write_file, write_result
 from dfuzzy.fitting import pipeline
 from dfuzzy.fitting.diagnostics import IN_THE_DATA, DataWarning
@@ -30,6 +30,7 @@ from dfuzzy.fitting.rule import Assessment, Rule
 from dfuzzy.fitting.samples import Overview
 from dfuzzy.fitting.scaling import SCALINGS, Treatment
 from dfuzzy.fitting.solver import Solution
+from dfuzzy.io.ranks import TOP_LAYERS
 from dfuzzy.io.read.inputs import read_table
 from dfuzzy.io.request import Derived, Request
 from dfuzzy.io.table import Table
@@ -94,6 +95,14 @@ class Model(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, Bas
         """Each row's membership in each cluster, or NaN for a skipped row."""
         return self.predict_layer("membership", X, aligned)
 
+    def predict_top(self, X: Any, n: int = 3, **aligned: Any) -> tuple[Any, Any]:
+        """Each row's n best clusters, the best first, and its memberships in them."""
+        checks.count("n", n)
+        table = self.read_fitted(X, aligned, result_bytes=16 * n, needs_lengths=False)
+        predictor = self.fitted.predictor(table, TOP_LAYERS).of_top(n, self.layers[1])
+        labels, memberships = predicted_together(predictor, table)
+        return labels, memberships
+
     def transform(self, X: Any, **aligned: Any) -> Any:
         """Each row's distance to each centre, in scaled units."""
         return self.predict_layer("distance", X, aligned)
@@ -131,7 +140,8 @@ class Model(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, Bas
     ) -> None:
         """Write labels, memberships and the model to a zarr group, reading X once.
 
-        `memberships` is "float32", "float64", "uint8" (packed) or None (left out).
+        `memberships` is "float32", "float64", "uint8" (packed), "top3" (only each row's best, in
+        any number) or None (left out).
         `sample_weight` weighs the sizes and indices that a report shows.
         """
         options = Options(overwrite, memberships, uncertainty, storage_options, sample_weight)

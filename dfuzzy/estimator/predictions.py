@@ -17,5 +17,12 @@ def predicted(predictor: Predictor, table: Table, name: str) -> Any:
     return frame.by_partition(layer, name)
 
 
+def predicted_together(predictor: Predictor, table: Table) -> list[Any]:
+    """Each of the predictor's layers, from one read unless they are steps in a DataFrame's plan."""
+    if table.all_recipes() is None:
+        return [table.frame.wrap(layer, name) for name, layer in predictor.layers(table).items()]
+    return [predicted(predictor, table, name) for name in predictor.names]
+
+
 def _layer(predictor: Predictor, place: Place, name: str, *arrays: Any) -> Any:
     return predictor.on_chunk(place, *arrays)[name]

@@ -25,11 +25,13 @@ from dfuzzy.fitting.layers import Predictor, WriteLayers
 from dfuzzy.fitting.samples import ScaledSample
 from dfuzzy.fitting.sampling import Draw, Sample
 from dfuzzy.fitting.summary import Summary
+from dfuzzy.io.ranks import TOP_LAYERS, top_count
 from dfuzzy.io.read.inputs import is_tabular, opened
 from dfuzzy.io.storage.store import ONE_PER_ROW, PRECISIONS, ResultGroup, on_stored_chunks
 from dfuzzy.io.table import Table
 from dfuzzy.io.write.destination import Destination
 from dfuzzy.io.write.layout import Layout, coordinates_of
+from dfuzzy.kernels.best import best_clusters
 from dfuzzy.runtime.jobs import Job, Sums
 from dfuzzy.runtime.passes import single_pass
 
@@ -65,7 +67,8 @@ class Options:
     sample_weight: Any = None
 
     def __post_init__(self) -> None:
-        checks.one_of("memberships", self.memberships, (*PRECISIONS, None))
+        if not top_count(self.memberships):
+            checks.one_of("memberships", self.memberships, (*PRECISIONS, "top3", None))
 
     @classmethod
     def split(cls, keywords: Mapping[str, Any]) -> tuple["Options", dict[str, Any]]:
@@ -86,22 +89,24 @@ def write_result(
     from dfuzzy.io.write import outputs
 
     fitted, kind = model.fitted, kind or outputs.output_format(path, options.memberships)
-    X, precision = opened(X), options.memberships or "float32"
+    X, n_top = opened(X), top_count(options.memberships)
+    precision = "float32" if n_top or not options.memberships else options.memberships
     destination = Destination(path, options.overwrite, options.storage_options, X)
-    names = [*(model.layers if options.memberships else ["label"])]
+    names = ["label", *(TOP_LAYERS if n_top else model.layers[1:] if options.memberships else ())]
     names += ["uncertainty"] * bool(options.uncertainty)
-    result_bytes = 8 * sum(1 if name in ONE_PER_ROW else fitted.n_clusters for name in names)
+    n_lines = min(n_top or fitted.n_clusters, fitted.n_clusters)
+    result_bytes = 8 * sum(1 if name in ONE_PER_ROW else n_lines for name in names)
     table = model.read_fitted(X, aligned, options.sample_weight, result_bytes=result_bytes)
     outputs.check_samples(table, kind)
-    predictor, centers = fitted.predictor(table, names), center_variables(fitted)
-    jobs = _describing_jobs(table, predictor)
+    predictor = fitted.predictor(table, names).of_top(n_top, model.layers[1])
+    jobs, centers = _describing_jobs(table, predictor), center_variables(fitted)
     if kind == "zarr":
         table, chunks = on_stored_chunks(table, result_bytes)
         with destination.staged() as url:
             group = ResultGroup(url, destination.storage_options)
             later = chunks[0] if table.frame.seams else 0
             riders = group.add_variables(centers, coordinates_of(table).coords, later)
-            shapes = table.sample_shape, chunks, fitted.n_clusters
+            shapes = table.sample_shape, chunks, n_lines
             store = group.add_layers(names, precision, table.frame, *shapes)
             writing = [WriteLayers(predictor, store), WriteRiders(store), *jobs]
             table = with_riders(table, riders)
@@ -109,7 +114,7 @@ def write_result(
             group.seal(attributes := _attributes(model, table, predictor, jobs, sums))
     else:
         table, blocks = on_small_blocks(table, result_bytes)
-        layout = Layout(table, blocks, names, precision, fitted.n_clusters)
+        layout = Layout(table, blocks, names, precision, n_lines)
         with (
             destination.local_file() as local,
             contextlib.closing(outputs.file_writer(local, path, layout, centers)) as writer,
@@ -162,7 +167,7 @@ def _projection(predictor: Predictor, sample: Sample, n_features: int) -> dict[s
     points, sweep = rows.points[:, :n_features].astype(float), rows.sweep()
     cost = rule.costs(sweep, predictor.state)
     labels = sweep.collect(rule.layer("label", sweep, cost), None, rule.labelled_rows(sweep, cost))
-    shares = sweep.collect(rule.shares(sweep, cost))
+    shares = sweep.collect(best_clusters(sweep, rule.shares(sweep, cost), cost, 1)[1])
     sweep.run()
     mean = points.mean(axis=0)
     _, lengths, axes = np.linalg.svd(points - mean, full_matrices=False)
@@ -172,5 +177,5 @@ def _projection(predictor: Predictor, sample: Sample, n_features: int) -> dict[s
         "centers": (predictor.state[:, :n_features] - mean) @ axes[:2].T,
         "explained": lengths[:2] ** 2 / ((lengths**2).sum() or 1),
         "labels": labels[0],
-        "strengths": shares.max(axis=0).astype(float).round(3),
+        "strengths": shares[0].astype(float).round(3),
     }

@@ -59,8 +59,9 @@ class _Collect(Job):
 
     def finish(self, block: Block, sums: Sums) -> Sums:
         dtype = "float64" if self.precision == "float64" else "float32"
-        layers = {k: x if k == "label" else x.astype(dtype, copy=False) for k, x in sums.items()}
-        return {f"{k}:{block.run_starts[0]}": x for k, x in (layers | riders_of(block)).items()}
+        layers = {k: x.astype(dtype, copy=False) for k, x in sums.items() if x.dtype.kind == "f"}
+        layers = sums | layers | riders_of(block)
+        return {f"{k}:{block.run_starts[0]}": x for k, x in layers.items()}
 
     def merge(self, first: Sums, second: Sums) -> Sums:
         return first | second

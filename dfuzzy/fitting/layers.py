@@ -3,14 +3,16 @@
 import functools
 import operator
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from dfuzzy.fitting.rule import Rule
+from dfuzzy.io.ranks import LABEL_LAYERS, TOP_LAYERS
 from dfuzzy.io.storage.store import ONE_PER_ROW, LayerWriter
 from dfuzzy.io.table import Place, Table
+from dfuzzy.kernels.best import best_clusters
 from dfuzzy.kernels.sweep import Block, Preparation, Sweep
 from dfuzzy.runtime.jobs import Job, Sums
 from dfuzzy.runtime.threads import map_slices
@@ -24,6 +26,17 @@ class Predictor:
     state: np.ndarray
     preparation: Preparation
     names: Sequence[str]
+    n_top: int = 0  # the lines of `TOP_LAYERS`
+    ranked: str = "membership"  # the layer that they are the best of
+
+    @property
+    def n_lines(self) -> int:
+        """How many lines a layer has, if it has several."""
+        return self.n_top or len(self.state)
+
+    def of_top(self, count: int, ranked: str) -> "Predictor":
+        """The same, with lines for each row's `count` best clusters in the layer `ranked`."""
+        return replace(self, n_top=min(count, len(self.state)), ranked=ranked)
 
     def layers(self, table: Table) -> dict[str, Any]:
         """Each layer as (*samples) or (clusters, *samples); lazy if the table is."""
@@ -56,7 +69,7 @@ class Predictor:
                 axes if name in ONE_PER_ROW else ("cluster", *axes),
                 bundles,
                 axes,
-                new_axes={} if name in ONE_PER_ROW else {"cluster": len(self.state)},
+                new_axes={} if name in ONE_PER_ROW else {"cluster": self.n_lines},
                 token=name,
                 meta=empty,
             )
@@ -66,8 +79,8 @@ class Predictor:
     def _allocate(self, n_rows: int) -> list[np.ndarray]:
         return [
             np.empty(
-                (1 if name in ONE_PER_ROW else len(self.state), n_rows),
-                np.int32 if name == "label" else self.preparation.dtype,
+                (1 if name in ONE_PER_ROW else self.n_lines, n_rows),
+                np.int32 if name in LABEL_LAYERS else self.preparation.dtype,
             )
             for name in self.names
         ]
@@ -81,13 +94,21 @@ class Predictor:
         """Add the steps that fill each layer, as (lines, rows)."""
         out = out or self._allocate(sweep.n_rows)
         costs = functools.cache(lambda: self.rule.costs(sweep, self.state))
+        top = functools.cache(lambda: self._top(sweep, costs()))
         for name, array in zip(self.names, out, strict=True):
             if name == "distance":
                 sweep.collect(self.rule.distances(sweep, self.state), array)
+            elif name in TOP_LAYERS:
+                valid = self.rule.counted_rows(sweep) if name in LABEL_LAYERS else None
+                sweep.collect(top()[name], array, valid)
             else:
                 valid = self.rule.labelled_rows(sweep, costs()) if name == "label" else None
                 sweep.collect(self.rule.layer(name, sweep, costs()), array, valid)
         return dict(zip(self.names, out, strict=True))
+
+    def _top(self, sweep: Sweep, cost: np.ndarray) -> dict[str, np.ndarray]:
+        shares = self.rule.layer(self.ranked, sweep, cost)
+        return dict(zip(TOP_LAYERS, best_clusters(sweep, shares, cost, self.n_top), strict=True))
 
     def _shaped(self, out: Sequence[np.ndarray], shape: tuple[int, ...]) -> dict[str, Any]:
         return {

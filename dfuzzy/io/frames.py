@@ -7,10 +7,13 @@ from typing import Any
 
 import numpy as np
 
-CLUSTER = "cluster"
+from dfuzzy.io import ranks
+
+CLUSTER = ranks.CLUSTER
 BAND_NUMBER = "band_number"  # a coordinate of rasters, beside the bands' names
 _RESULT_NAME = re.compile(
-    r"label|uncertainty|centers|cluster|feature|(membership|typicality)(_[0-9]+)?"
+    r"label|uncertainty|centers|cluster|feature|top_rank"
+    r"|(membership|typicality|top_label|top_membership)(_[0-9]+)?"
 )
 
 
@@ -79,8 +82,8 @@ class LabelledFrame(Frame):
 
         dims, clusters = list(self.dims), {}
         if result.ndim > len(dims):
-            dims.insert(self.cluster_axis, CLUSTER)
-            clusters[CLUSTER] = np.arange(len(result))
+            dims.insert(self.cluster_axis, ranks.line_dim(name))
+            clusters[ranks.line_dim(name)] = np.arange(len(result))
         wrapped = xr.DataArray(super().wrap(result, name), clusters, dims, name, self.attrs)
         return wrapped.assign_coords(self.coords)
 

@@ -14,7 +14,8 @@ import pandas as pd
 from dfuzzy.io.caching import computed_once
 from dfuzzy.io.dataframes import cells, foreign
 from dfuzzy.io.dataframes.parts import DaskParts, Parts, as_written, meta_of, sample_of
-from dfuzzy.io.frames import CLUSTER, Frame, free_names
+from dfuzzy.io.frames import Frame, free_names
+from dfuzzy.io.ranks import line_dim
 from dfuzzy.io.recipes import Recipe
 
 
@@ -172,4 +173,5 @@ def _labelled_part(function: Callable[..., np.ndarray], name: str, *parts: Any) 
 def _labelled(result: np.ndarray, index: pd.Index, name: str) -> Any:
     if result.ndim == 1:
         return pd.Series(result, index, name=name, copy=False)
-    return pd.DataFrame(result, index, pd.RangeIndex(result.shape[1], name=CLUSTER), copy=False)
+    lines = pd.RangeIndex(result.shape[1], name=line_dim(name))
+    return pd.DataFrame(result, index, lines, copy=False)

@@ -10,7 +10,8 @@ from typing import Any, cast
 import numpy as np
 
 from dfuzzy.io import grid
-from dfuzzy.io.frames import CLUSTER, Frame
+from dfuzzy.io.frames import Frame
+from dfuzzy.io.ranks import LABEL_LAYERS, line_dim
 from dfuzzy.io.storage.paths import is_remote
 from dfuzzy.io.storage.redaction import redacting
 from dfuzzy.io.storage.times import lazy_times_as_numbers
@@ -25,6 +26,8 @@ MEANINGS = {
     "label": "cluster number, or -1 for none",
     "membership": "share of the sample in each cluster",
     "typicality": "how typical the sample is of each cluster",
+    "top_label": "the sample's best clusters, in order, or -1 for none",
+    "top_membership": "share of the sample in each of its best clusters",
     "uncertainty": "entropy of the memberships, from 0 (crisp) to 1 (uniform)",
 }
 
@@ -130,7 +133,7 @@ class ResultGroup:
         frame: Frame,
         shape: tuple[int, ...],
         chunk_shape: tuple[int, ...],
-        n_clusters: int,
+        n_lines: int,
     ) -> LayerWriter:
         """Create empty layers, whose unwritten parts read as missing."""
         import zarr
@@ -139,10 +142,10 @@ class ResultGroup:
         for name in names:
             axes = list(zip(map(str, frame.dims), shape, chunk_shape, strict=True))
             if name not in ONE_PER_ROW:
-                axes.insert(frame.cluster_axis, (CLUSTER, n_clusters, n_clusters))
+                axes.insert(frame.cluster_axis, (line_dim(name), n_lines, n_lines))
             dims, sizes, chunks = zip(*axes, strict=True)
             attributes: dict[str, Any] = {"long_name": MEANINGS[name], **frame.attrs}
-            dtype, fill = ("int32", -1) if name == "label" else (precision, np.nan)
+            dtype, fill = ("int32", -1) if name in LABEL_LAYERS else (precision, np.nan)
             if dtype == "uint8":
                 fill = PACKED_MISSING
                 attributes |= {"scale_factor": 1 / PACKED_ONE, "_FillValue": fill}

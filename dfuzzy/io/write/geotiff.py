@@ -9,6 +9,7 @@ import rasterio
 import xarray as xr
 
 from dfuzzy.io import grid
+from dfuzzy.io.ranks import LABEL_LAYERS
 from dfuzzy.io.read.formats.geotiff import CACHE_BYTES, open_geotiff, opened_raster
 from dfuzzy.io.storage.paths import File
 from dfuzzy.io.storage.store import PACKED_MISSING, PACKED_ONE
@@ -61,7 +62,7 @@ class GeotiffWriter(Writer):
         bands = []
         for name in self._layout.names:
             values = layers[name]
-            gaps = values < 0 if name == "label" else np.isnan(values)
+            gaps = values < 0 if name in LABEL_LAYERS else np.isnan(values)
             values = packed(values) if self._is_packed and name != "label" else values
             values = np.where(gaps, self._nodata, values).astype(self._file.dtypes[0])
             bands.append(np.moveaxis(values, np.add(axes, 1), (-2, -1)).reshape(-1, *shape))

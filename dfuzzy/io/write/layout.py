@@ -25,7 +25,7 @@ class Layout:
     grid: Grid  # the blocks, which arrive in C order
     names: Sequence[str]  # of the layers
     precision: str
-    n_clusters: int
+    n_clusters: int  # that a layer has lines for: all, or each row's best
 
     @property
     def dims(self) -> list[str]:

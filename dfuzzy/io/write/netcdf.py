@@ -9,7 +9,7 @@ import numpy as np
 from xarray.coders import CFTimedeltaCoder
 
 from dfuzzy.io import grid
-from dfuzzy.io.frames import CLUSTER
+from dfuzzy.io.ranks import LABEL_LAYERS, line_dim
 from dfuzzy.io.read.formats.netcdf import open_netcdf
 from dfuzzy.io.storage.paths import File
 from dfuzzy.io.storage.store import MEANINGS, ONE_PER_ROW, PACKED_MISSING, PACKED_ONE
@@ -76,9 +76,11 @@ class NetcdfWriter(Writer):
         layout = self._layout
         dims, chunks = layout.dims, list(grid.largest(layout.grid))
         if name not in ONE_PER_ROW:
-            dims.insert(layout.table.frame.cluster_axis, CLUSTER)
+            if line_dim(name) not in self._file.dimensions:
+                self._file.createDimension(line_dim(name), layout.n_clusters)
+            dims.insert(layout.table.frame.cluster_axis, line_dim(name))
             chunks.insert(layout.table.frame.cluster_axis, 1)
-        dtype = "int32" if name == "label" else layout.precision
+        dtype = "int32" if name in LABEL_LAYERS else layout.precision
         # A fill value would make xarray read the labels as floats.
         fill = {"int32": False, "uint8": PACKED_MISSING}.get(dtype, np.nan)
         layer = self._file.createVariable(

@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 
 from dfuzzy.io.dataframes import cells
 from dfuzzy.io.dataframes.foreign import to_pandas
-from dfuzzy.io.frames import CLUSTER
+from dfuzzy.io.ranks import line_dim
 from dfuzzy.io.read.formats.parquet import gapless_columns
 from dfuzzy.io.storage.paths import File
 from dfuzzy.io.storage.store import ONE_PER_ROW
@@ -102,7 +102,7 @@ def open_layers(file: File) -> Any:
     for layer in layout["layers"]:
         values = lazy(names := line_names(layer, layout["clusters"]))
         first = first.drop(columns=names)
-        variable = xr.Variable((*dims, CLUSTER), values, mapping)
+        variable = xr.Variable((*dims, line_dim(layer)), values, mapping)
         variables[layer] = variable[..., 0] if layer in ONE_PER_ROW else variable
     for name in first:
         if name in layout["coords"] or name not in dims:

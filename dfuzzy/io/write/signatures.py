@@ -6,7 +6,9 @@ import re
 
 MARK = "Made with dfuzzy"  # in a report's footer too
 PLOT_METADATA = {"Creator": MARK}  # a key that PNG, SVG and PDF all take
-_LAYERS = re.compile(r"label(,(membership|typicality)_[0-9]+)*(,uncertainty)?")
+_LAYERS = re.compile(
+    r"label(,(membership|typicality|top_label|top_membership)_[0-9]+)*(,uncertainty)?"
+)
 _SELECTION_END = ["objective", "recommended", "notes"]
 
 
