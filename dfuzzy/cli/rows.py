@@ -26,6 +26,11 @@ def fuzzy_set(text: str) -> tuple[str, list[float]] | tuple[()]:
 
 
 aligned_options = options.group(
+    click.option(
+        "--mask",
+        metavar="FILE|NAME",
+        help="Cluster only where this raster, variable or column is true or non-zero.",
+    ),
     click.option("--context", metavar="NAME", help="conditional: the variable or column."),
     click.option(
         "--context-set",
@@ -57,6 +62,7 @@ class Roles:
     context: str | None
     context_set: tuple[str, list[float]] | tuple[()] | None
     spread: str | None
+    mask: str | None
     weights: str | None = None
     exclude: list[str | int] | None = None
 
@@ -76,7 +82,7 @@ class Roles:
             aligned["context"] = Derived(self.context, partial(_apply, *self.context_set))
         aligned = {name: value for name, value in aligned.items() if value}
         options.refuse_others(aligned, model.aligned_inputs, type(model).__name__)
-        return {"sample_weight": self.weights, **aligned}
+        return {"sample_weight": self.weights, "mask": self.mask or None, **aligned}
 
     def check_like_fit(self, model: Any) -> None:
         """Refuse to do without what the fit had, unless that is meant."""
@@ -93,7 +99,7 @@ class Roles:
         from dfuzzy.io.read.excluding import features_without
 
         if self.exclude:
-            reserved = [name for name in (self.weights, self.context, *self._spreads) if name]
+            reserved = [x for x in (self.weights, self.mask, self.context, *self._spreads) if x]
             request = model.request({}, None, reserved=reserved)
             model.features = features_without(X, self.exclude, request)
 

@@ -30,6 +30,7 @@ from dfuzzy.fitting.rule import Assessment, Rule
 from dfuzzy.fitting.samples import Overview
 from dfuzzy.fitting.scaling import SCALINGS, Treatment
 from dfuzzy.fitting.solver import Solution
+from dfuzzy.io.masking import MASK
 from dfuzzy.io.ranks import TOP_LAYERS
 from dfuzzy.io.read.inputs import read_table
 from dfuzzy.io.request import Derived, Request
@@ -60,7 +61,7 @@ class Model(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, Bas
     verbose: bool = False
 
     layers: ClassVar[tuple[str, ...]] = ("label", "membership")  # what a result holds
-    aligned_inputs: ClassVar[tuple[str, ...]] = ()  # keywords of every call that takes X
+    aligned_inputs: ClassVar[tuple[str, ...]] = ()  # keywords beside `mask` of calls that take X
 
     @property
     def fitted(self) -> Fitted:
@@ -200,7 +201,8 @@ class Model(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, Bas
         self, aligned: Mapping[str, Any], sample_weight: Any, result_bytes: int = 0, **wishes: Any
     ) -> Request:
         """How this model's parameters ask for X to be read."""
-        if unknown := [name for name in aligned if name.split("[")[0] not in self.aligned_inputs]:
+        known = MASK, *self.aligned_inputs
+        if unknown := [name for name in aligned if name.split("[")[0] not in known]:
             raise TypeError(f"{type(self).__name__} takes no argument {unknown[0]!r}")
         given = {WEIGHT: sample_weight, **aligned}
         request = Request(
@@ -309,7 +311,7 @@ def fit_together(
     """Fit models in shared passes, as `task_for` describes, and warn of their diagnostics."""
     task = task_for(models, X, sample_weight, aligned, contexts)
     table, outcomes = task.table, pipeline.fit(task, models)
-    given = {name.split("[")[0] for name, x in aligned.items() if x is not None}
+    given = {name.split("[")[0] for name, x in aligned.items() if x is not None} - {MASK}
     given |= {f"{name}_set" for name, x in aligned.items() if isinstance(x, Derived)}
     for model, context, (fitted, labels) in zip(models, task.contexts, outcomes, strict=True):
         if labels is None:

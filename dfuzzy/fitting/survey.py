@@ -136,8 +136,8 @@ def _validate(table: Table, found: Sums, n_samples: int, raw: Preparation) -> No
         )
     if not n_samples:
         raise ValueError(
-            "every row has NaN or nodata in some feature; leave out the empty features, "
-            'or cluster rows with gaps with missing="partial"'
+            "every row has NaN or nodata in some feature, or is outside the mask; leave out the "
+            'empty features, or cluster rows with gaps with missing="partial"'
         )
     if not found["weight"][0]:
         raise ValueError("sample_weight is zero on every usable row; some must be positive")

@@ -31,7 +31,11 @@ class ConditionalCMeans(MinkowskiCMeans):
     aligned_inputs = ("context",)
 
     def fit_contexts(
-        self, X: Any, contexts: Mapping[Any, Any] | Sequence[Any], sample_weight: Any = None
+        self,
+        X: Any,
+        contexts: Mapping[Any, Any] | Sequence[Any],
+        sample_weight: Any = None,
+        mask: Any = None,
     ) -> dict[Any, Self] | list[Self]:
         """Fit a copy of this model in each context, all in shared passes.
 
@@ -42,5 +46,5 @@ class ConditionalCMeans(MinkowskiCMeans):
             raise ValueError("contexts is empty; give at least one")
         models = [clone(self) for _ in given]
         columns = {f"context[{k}]": 1.0 if f is None else f for k, f in enumerate(given)}
-        fit_together(models, X, sample_weight, columns, list(columns))
+        fit_together(models, X, sample_weight, columns | {"mask": mask}, list(columns))
         return dict(zip(contexts, models, strict=True)) if isinstance(contexts, Mapping) else models

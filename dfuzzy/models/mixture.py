@@ -219,9 +219,9 @@ class GaussianMixture(PrototypeModel):
     covariance: str = "full"
     regularization: float = 1e-6
 
-    def bic(self, X: Any, sample_weight: Any = None) -> float:
+    def bic(self, X: Any, sample_weight: Any = None, mask: Any = None) -> float:
         """The Bayesian information criterion on X, in one pass. Lower is better."""
-        return self.criterion(self.fitted, *self.assess(X, sample_weight, {}))
+        return self.criterion(self.fitted, *self.assess(X, sample_weight, {"mask": mask}))
 
     @staticmethod
     def criterion(fitted: Fitted, objective: float, weight: float) -> float:

@@ -160,3 +160,11 @@ def test_lazy_labels_are_not_pickled(model, blobs):
     fitted = clone(model).fit(da.from_array(blobs[:1000]))
     assert isinstance(fitted.labels_, da.Array)
     assert not hasattr(pickle.loads(pickle.dumps(fitted)), "labels_")
+
+
+@every_model
+def test_masked_rows_count_for_nothing(model, blobs):
+    X, mask = blobs[:1000], np.arange(1000) < 980
+    fitted, expected = clone(model).fit(X, mask=mask), clone(model).fit(X[mask])
+    assert_allclose(fitted.cluster_centers_, expected.cluster_centers_, atol=1e-6)
+    assert_array_equal(fitted.predict(X, mask=mask), np.r_[expected.labels_, [-1] * 20])

@@ -6,8 +6,12 @@ import sys
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
+from dfuzzy.io.masking import MASK, masked
 from dfuzzy.io.read.arrays import read_array, read_npy_file, read_zarr_array
 from dfuzzy.io.request import Derived, Request, as_list
+from dfuzzy.io.storage.paths import format_of
 from dfuzzy.io.table import Table
 
 
@@ -42,13 +46,43 @@ def read_table(X: Any, request: Request) -> Table:
     """Any supported input as a table."""
     if request.features is not None and not as_list(request.features):
         raise ValueError("features is empty; name at least one, or leave it out to use them all")
+    X = opened(X)
     derived = {key: c for key, c in request.columns.items() if isinstance(c, Derived)}
-    if not derived:
-        return _read(opened(X), request)
     sources = {**request.columns, **{key: column.name for key, column in derived.items()}}
-    table = _read(opened(X), replace(request, columns=sources))
+    if MASK in sources:
+        sources[MASK] = _opened_mask(sources[MASK], X)
+    table = _read(X, replace(request, columns=sources))
     made = {key: column.function(table.columns[key]) for key, column in derived.items()}
-    return replace(table, columns={**table.columns, **made})
+    table = replace(table, columns={**table.columns, **made})
+    return masked(table) if MASK in sources else table
+
+
+def _opened_mask(mask: Any, X: Any) -> Any:
+    """A mask as a column's source. Text names a file if it has a file's ending, or is a folder."""
+    if isinstance(mask, str):
+        is_variable = is_a(X, "xarray", "DataArray") and mask in X.coords
+        is_variable |= is_a(X, "xarray", "Dataset") and mask in X.variables
+        if is_variable or not (format_of(mask) or (os.path.exists(mask) and not is_tabular(X))):
+            return mask
+    mask = opened(mask)
+    if is_a(mask, "xarray", "DataArray", "Dataset"):
+        from dfuzzy.io.read.masks import only_layer
+
+        layer = only_layer(mask)
+        return layer if is_a(X, "xarray", "DataArray", "Dataset") else _bare(layer)
+    if is_a(mask, "zarr", "Array") or is_a(mask, "dfuzzy.io.read.formats.npy", "NpyFile"):
+        import dask.array as da
+
+        return da.from_array(mask, name=False, meta=np.empty((0,) * mask.ndim, mask.dtype))
+    if is_tabular(mask):
+        raise ValueError("the mask is a table; give one column of it, or name a column of the data")
+    return mask
+
+
+def _bare(layer: Any) -> Any:
+    """A mask for data without labels, with its declared gaps left out."""
+    gap = layer.attrs.get("_FillValue")
+    return (layer if gap is None else layer.where(layer != gap, 0)).data
 
 
 def _read(X: Any, request: Request) -> Table:

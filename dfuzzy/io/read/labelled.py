@@ -11,8 +11,10 @@ import xarray as xr
 
 from dfuzzy.io.assembly import Piece, assemble, take_features
 from dfuzzy.io.frames import CLUSTER, check_free
+from dfuzzy.io.masking import MASK
 from dfuzzy.io.read.bands import band_attributes, by_number, matching_bands, with_band_labels
 from dfuzzy.io.read.decoding import decoded
+from dfuzzy.io.read.masks import on_grid_of
 from dfuzzy.io.read.surroundings import frame_of, not_measured
 from dfuzzy.io.request import Request, as_list, listing, locate
 from dfuzzy.io.storage.chunks import lazy_blocks
@@ -52,9 +54,12 @@ def read_labelled(X: xr.DataArray | xr.Dataset, request: Request) -> Table:
         [str(name) for name in names],
         [str(dim) for dim in feature_dims],
     )
+    sources = dict(request.columns)
+    if isinstance(sources.get(MASK), xr.DataArray):
+        sources[MASK] = on_grid_of(X, widest, sources[MASK])
     columns = {
         name: _column(name, source, X, sample_dims, row_bytes, request)
-        for name, source in request.columns.items()
+        for name, source in sources.items()
     }
     table = assemble(pieces, schema, frame_of(X, names, widest, sample_dims), columns, request)
     if picks is None or (request.expected and schema.names):
