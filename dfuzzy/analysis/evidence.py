@@ -9,12 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from dfuzzy.fitting import noise
-from dfuzzy.fitting.policy import FEW_ROWS, RIVALS, coreset_size
+from dfuzzy.fitting.policy import FEW_ROWS, coreset_size
 from dfuzzy.fitting.samples import Overview
 from dfuzzy.fitting.sampling import Draw
-from dfuzzy.fitting.seeding import Seeder, squared_gaps
+from dfuzzy.fitting.seeding import Seeder, silhouette
 
 _BEYOND = (1.5, 2, 3, 4, 6, 8)  # times the most clusters tried; steps that miss no peak
+_MOST_WITHIN = 12  # numbers of the range that are tried, which bounds the time
 _MOST_BEYOND = 256  # clusters; a sample of a few thousand rows cannot show more
 
 
@@ -26,49 +27,49 @@ class Evidence(NamedTuple):
 
 
 def weigh_evidence(overview: Overview, counts: Sequence[int]) -> Evidence:
-    """There are groups if some k-means fit is tighter than on evenly spread rows of like extent.
+    """Compare k-means costs with those on one group of like extent, by the gap statistic.
 
-    That is the gap statistic of Tibshirani, Walther and Hastie (2001). No one group is tighter.
+    No one group is tighter than an evenly filled box (Tibshirani, Walther and Hastie 2001). Rows
+    that are looser than that box, as Gaussian groups are, need only be tighter than one Gaussian.
     """
     rng, most = overview.rng(0, 5), max(counts)
-    rows = overview.sample.redrawn(
-        Draw(coreset_size(0, 1), overview.seed + 5, overview.sample.context)
-    )
-    # Outliers would pass for groups, and hide any others.
-    middle = np.median(rows.points, axis=0)[None].astype(float)
-    cost = rows.nearest(middle).cost
-    is_far = cost > noise.noise_distance(overview, middle) ** 2
-    rows = rows.subset(~is_far) if is_far.sum() < FEW_ROWS else rows
-    points, weights = rows.points, rows.weights / rows.weights.sum()
+    points, weights = _typical_rows(overview)
     offsets = (points - weights @ points) * np.sqrt(weights)[:, None]
     small = offsets.T @ offsets if len(points) > points.shape[1] else offsets @ offsets.T
-    widths = np.sqrt(12 * np.linalg.eigvalsh(small).clip(0))
-    even = ((rng.random((len(points), len(widths))) - 0.5) * widths).astype(points.dtype)
+    variances = np.linalg.eigvalsh(small).clip(0)
+    box = rng.random((len(points), len(variances)))
+    box -= weights @ box
+    box = (box * np.sqrt(variances / (weights @ box**2))).astype(points.dtype)
+    # Halving a Gaussian along its longest axis takes 2 / pi of that variance away.
+    halving = variances.sum() - _k_means(points, weights, 2, rng)[1]
+    beats_bell = halving > (2 / np.pi + len(points) ** -0.5) * variances[-1]
+    n_values = len(points) * max(variances.sum() ** 2 / (variances @ variances or 1), 1)
 
     beyond = sorted({round(most * factor) for factor in _BEYOND})
     beyond = [k for k in beyond if most < k <= min(len(points) // FEW_ROWS, _MOST_BEYOND)]
-    within = [counts[k] for k in np.linspace(0, len(counts) - 1, 3 * RIVALS).astype(int)]
-    has_groups, silhouettes = False, {}
-    for count in (*sorted(set(within)), *beyond):
-        centers, tightest = _k_means(points, weights, count, rng)
+    within = counts[:: -(-len(counts) // _MOST_WITHIN)]
+    has_groups, gaps, silhouettes = False, [], {}
+    for count in (*within, *beyond):
+        centers, cost = _k_means(points, weights, count, rng)
         silhouettes[count] = silhouette(points, weights, centers)
-        # Chance moves the ratio by about 1 / sqrt(the values that there are).
-        margin = 1 + 2 * count**0.5 / (len(points) * _n_effective(widths)) ** 0.5
-        has_groups = has_groups or tightest * margin < _k_means(even, weights, count, rng)[1]
+        if not has_groups:
+            of_box = _k_means(box, weights, count, rng)[1]
+            # In standard errors: chance moves a cost by about this share of itself.
+            gaps.append(np.log((of_box + 1e-300) / (cost + 1e-300)) * np.sqrt(n_values / count))
+            has_groups = bool(gaps[-1] > 2)
+    has_groups = has_groups or bool(beats_bell and np.median(gaps) < -0.5)  # of many: 2 errors
     best = max(silhouettes, key=silhouettes.__getitem__)
     return Evidence(has_groups, best if has_groups and best > most else None)
 
 
-def silhouette(points: np.ndarray, weights: np.ndarray, centers: np.ndarray) -> float:
-    """The simplified silhouette: how much nearer rows are to their centre than to the next."""
-    if len(centers) < 2:
-        return 0.0
-    own, other = np.sqrt(np.partition(squared_gaps(points, centers), 1, axis=1)[:, :2]).T
-    return float(np.average(1 - own / (other + 1e-300), weights=weights))
-
-
-def _n_effective(widths: np.ndarray) -> float:
-    return float((widths**2).sum() ** 2 / ((widths**4).sum() or 1)) or 1.0
+def _typical_rows(overview: Overview) -> tuple[np.ndarray, np.ndarray]:
+    """A small sample, less any few outliers, which would pass for groups; and its rows' shares."""
+    draw = Draw(coreset_size(0, 1), overview.seed + 5, overview.sample.context)
+    rows = overview.sample.redrawn(draw)
+    middle = np.median(rows.points, axis=0)[None].astype(float)
+    is_far = rows.nearest(middle).cost > noise.noise_distance(overview, middle) ** 2
+    rows = rows.subset(~is_far) if is_far.sum() < FEW_ROWS else rows
+    return rows.points, rows.weights / rows.weights.sum()
 
 
 def _k_means(

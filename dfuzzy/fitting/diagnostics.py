@@ -10,7 +10,7 @@ from dfuzzy.fitting.seeding import squared_gaps
 from dfuzzy.kernels import rules, sums
 
 # Causes that lie in the data. The others say that the iteration went wrong.
-IN_THE_DATA = ("outliers", "nodata", "scale", "covariance")
+IN_THE_DATA = ("outliers", "nodata", "scale", "covariance", "one_mode")
 
 _MERGED = 0.05  # of the smaller radius, as a gap between clusters; no sample could tell it from 0
 _NEARLY_ALL = 0.99  # of the variance: ten times the deviation of all the other features

@@ -246,6 +246,14 @@ def squared_gaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return np.asarray(np.maximum(lengths - 2 * first @ second.T, 0))
 
 
+def silhouette(points: np.ndarray, weights: np.ndarray, centers: np.ndarray) -> float:
+    """The simplified silhouette: how much nearer rows are to their centre than to the next."""
+    if len(centers) < 2:
+        return 0.0
+    own, other = np.sqrt(np.partition(squared_gaps(points, centers), 1, axis=1)[:, :2]).T
+    return float(np.average(1 - own / (other + 1e-300), weights=weights))
+
+
 def is_distinct(centers: np.ndarray, known: list[np.ndarray], radius: float) -> bool:
     """Whether, beside each known set, some centre of either has no partner within half a radius.
 

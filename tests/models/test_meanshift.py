@@ -3,10 +3,11 @@ import numpy as np
 import pytest
 import sklearn.cluster
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.datasets import load_sample_image, make_blobs
+from sklearn.datasets import load_breast_cancer, load_sample_image, load_wine, make_blobs
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import adjusted_rand_score
 
-from dfuzzy import MeanShift
+from dfuzzy import DataWarning, MeanShift
 from dfuzzy.kernels.sweep import WEIGHT, Block
 from dfuzzy.models.meanshift.climbing import Climber, Peaks
 from dfuzzy.runtime.jobs import drive, run_jobs
@@ -155,3 +156,21 @@ def test_the_default_bandwidth_parts_many_blobs(n_features, n_blobs):
 def test_weights_count_as_rows_towards_the_least_weight():
     model = MeanShift(bandwidth=5).fit([[0], [1], [2], [50]], sample_weight=[4000] * 3 + [200])
     assert_allclose(model.cluster_centers_, [[1], [50]])
+
+
+@pytest.mark.parametrize(("load", "most"), [(load_wine, 4), (load_breast_cancer, 3)])
+def test_the_default_parts_standardised_tables(load, most):
+    X, truth = load(return_X_y=True)
+    model = MeanShift(scale="standard", random_state=0).fit(X)
+    assert 2 <= len(model.cluster_centers_) <= most
+    assert adjusted_rand_score(truth, model.labels_) > 0.4
+
+
+def test_the_default_is_steady_where_groups_touch(real_data):
+    X = np.loadtxt(real_data / "sipu/s2.data.gz")
+    assert {len(MeanShift(random_state=seed).fit(X).cluster_centers_) for seed in range(6)} == {15}
+
+
+def test_one_cluster_comes_with_a_word():
+    with pytest.warns(DataWarning, match="one mode at the bandwidth"):
+        MeanShift(random_state=0).fit(np.random.default_rng(0).normal(size=(2000, 3)))

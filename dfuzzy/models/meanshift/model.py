@@ -20,7 +20,7 @@ from dfuzzy.fitting.seeding import Seeder, squared_gaps
 from dfuzzy.fitting.solver import Solution
 from dfuzzy.kernels import rules
 from dfuzzy.kernels.sweep import Sweep
-from dfuzzy.models.meanshift.bandwidth import estimate_bandwidth
+from dfuzzy.models.meanshift.bandwidth import estimate_bandwidth, least_weight
 from dfuzzy.models.meanshift.cells import grid_summaries
 from dfuzzy.models.meanshift.climbing import WINDOWS, Ascent, Climber, Peaks
 from dfuzzy.models.meanshift.exploring import Explorer
@@ -106,7 +106,7 @@ class MeanShift(Model):
         least = self.min_weight
         if least is None:
             n_rows = max(overview.n_rows, overview.weight)  # weights may be counts of rows
-            least = max(min(10 / n_rows, 0.02), 5e-5) * overview.weight
+            least = least_weight(overview.weight, n_rows)
         climber = Climber(self.kernel, float(bandwidth), self.tol, self.max_iter)
         explorer = Explorer(climber, overview.n_features, least)
         cells = (
@@ -147,6 +147,12 @@ class MeanShift(Model):
                 f"{rule.bandwidth:.3g}, so only the heaviest is kept; raise the bandwidth"
             )
             found.append(Diagnostic("bandwidth", message))
+        elif fitted.n_clusters == 1:
+            message = (
+                f"the data has one mode at the bandwidth {rule.bandwidth:.3g}, and so one cluster; "
+                "if it should have more, lower the bandwidth, or use fewer features or FuzzyCMeans"
+            )
+            found.append(Diagnostic("one_mode", message))
         partition = diagnostics.Partition(overview, fitted)
         return found + diagnostics.in_the_data(partition, "raise min_weight")
 
