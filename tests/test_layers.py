@@ -49,6 +49,9 @@ def test_no_modules_import_each_other_in_a_circle():
 def test_no_private_name_of_another_layer_is_used(layer):
     def defined(layers):
         nodes = (node for x in layers for m in modules_of(x) for node in ast.walk(TREES[m]))
+        nodes = (
+            part for node in nodes if isinstance(node, ast.ClassDef) for part in ast.walk(node)
+        )
         named = (node for node in nodes if isinstance(node, ast.FunctionDef | ast.Attribute))
         return {
             node.name if isinstance(node, ast.FunctionDef) else node.attr

@@ -14,6 +14,7 @@ from dfuzzy.runtime.passes import Passes
 
 _EXTREME = "extreme:"
 _WATCHED = 64  # features whose extreme rows are kept; among more, a distant group shows in some
+_WATCHED_VALUES = 2**17  # of those rows, on each side, which every task brings back
 _FAINTEST = 1e-30  # context; the powers of less would underflow
 
 
@@ -82,7 +83,9 @@ class _Moments(Job):
 
 def _watched(lines: np.ndarray) -> np.ndarray:
     """The entries of evenly spaced features. A row for every feature would square the memory."""
-    return lines[:, :: -(-lines.shape[1] // _WATCHED)].ravel()
+    n_features = lines.shape[1]
+    count = max(min(_WATCHED, _WATCHED_VALUES // n_features), 1)
+    return lines[:, :: -(-n_features // count)].ravel()
 
 
 def take_survey(

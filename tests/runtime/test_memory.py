@@ -60,7 +60,7 @@ def test_partial_residency_on_threads_changes_no_bit(scene):
     reads = Counter()
     lazy = noted(scene, lambda block, index: reads.update([index]))
     with dask.config.set(num_workers=1):
-        with dask.config.set({"dfuzzy.memory-limit": "700MiB"}):
+        with dask.config.set({"dfuzzy.memory-limit": "820MiB"}):
             plan, partly = new_model().plan(lazy), new_model().fit(lazy)
         assert 0 < plan.n_resident < len(plan.block_bytes) == len(reads)
         streamed = len(reads) - plan.n_resident
