@@ -108,6 +108,7 @@ def numbers(text: str) -> float | list[float]:
 
 
 of_models = group(
+    click.option("--metric", type=click.Choice(["euclidean", "cosine"]), help="fcm, kmeans."),
     click.option("--eta", type=numbers, metavar="X,..", help="pcm, pfcm: the clusters' reach."),
     click.option("--eta-scale", type=float, help="pcm, pfcm: a factor on eta."),
     click.option("--a", type=float, help="pfcm: the weight of memberships."),

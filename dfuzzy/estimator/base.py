@@ -291,7 +291,7 @@ def task_for(
     shared = "context" if "context" in table.columns else None
     return Task(
         table,
-        Treatment(lead.scale, lead.missing),
+        Treatment.of(lead),
         [model.state_shape(table.schema.n_features) for model in models],
         contexts or [shared] * len(models),
         draw_seed(lead.random_state),

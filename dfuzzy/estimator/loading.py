@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -82,9 +81,9 @@ def _restored(stored: Mapping[str, Any]) -> Model:
     found = stored["fitted"]
     fitted = Fitted(
         schema=Schema(**stored["features"]),
-        treatment=Treatment(model.scale, model.missing),
+        treatment=Treatment.of(model),
         scaling=Scaling(**{name: np.asarray(x, float) for name, x in stored["scaling"].items()}),
-        rule=replace(model.restore(found), noise=found["noise_"]),
+        rule=model.restore(found).with_noise_at(found["noise_"]),
         centers=np.asarray(found["cluster_centers_"], float),
         shapes=np.asarray(stored["shapes"], float),
         history=found["history_"],

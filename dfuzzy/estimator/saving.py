@@ -80,12 +80,13 @@ def model_text(model: Storable) -> str:
     known = {getattr(dfuzzy, name): name for name in dfuzzy.ALGORITHMS.values()}
     if not (kinds := [known[base] for base in type(model).__mro__ if base in known]):
         raise TypeError(f"{type(model).__name__} cannot be stored, since `load` does not know it")
-    fitted = model.fitted
+    fitted, parameters = model.fitted, _stored_parameters(model)
+    as_fitted = {name: x for name, x in asdict(fitted.treatment).items() if name in parameters}
     description = {
         "format": FORMAT_VERSION,
         "written_by": dfuzzy.__version__,
         "model": kinds[0],
-        "parameters": _stored_parameters(model) | asdict(fitted.treatment),
+        "parameters": parameters | as_fitted,
         "features": asdict(fitted.schema),
         "scaling": asdict(fitted.scaling),
         "fitted": fitted.attributes(),

@@ -159,7 +159,8 @@ def _dominant_feature(partition: Partition) -> list[Diagnostic]:
     variance = partition.overview.variance[:n_features]
     top = int(variance.argmax())
     has_shapes = fitted.rule.state_width(n_features) > len(partition.overview.mean)
-    if fitted.treatment.scale or has_shapes or np.count_nonzero(variance) < 2:
+    is_scaled = fitted.treatment.scale or fitted.treatment.metric == "cosine"
+    if is_scaled or has_shapes or np.count_nonzero(variance) < 2:
         return []
     if variance[top] < _NEARLY_ALL * variance.sum():
         return []

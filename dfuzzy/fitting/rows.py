@@ -13,7 +13,7 @@ from dfuzzy.fitting.fitted import Fitted
 from dfuzzy.fitting.policy import sample_size
 from dfuzzy.fitting.rule import Assessment
 from dfuzzy.fitting.samples import Overview, ScaledSample
-from dfuzzy.fitting.scaling import Treatment, fit_scaling
+from dfuzzy.fitting.scaling import Treatment
 from dfuzzy.fitting.solver import Solution
 from dfuzzy.fitting.summary import Summary
 from dfuzzy.fitting.survey import take_survey
@@ -68,7 +68,7 @@ class SurveyedRows:
         survey = take_survey(table, passes, raw, task.sample_size, seed, contexts)
         if checkpoint:
             checkpoint.match(survey)
-        scaling = fit_scaling(survey, task.treatment.scale, table.schema.n_features, table.nodata)
+        scaling = task.treatment.scaling(table, survey)
         self._task, self._passes, self._checkpoint = task, passes, checkpoint
         self._preparation = task.treatment.for_fit(table, scaling, survey)
         samples = {x: ScaledSample(survey.samples[x], self._preparation, x) for x in contexts}

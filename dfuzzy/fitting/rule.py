@@ -142,6 +142,10 @@ class Rule(ABC):
         """The same for renumbered clusters."""
         return replace(self, membership=self.membership.reordered(order))
 
+    def with_noise_at(self, distance: float | None) -> Self:
+        """The same with a noise cluster, at a distance as `attributes` and `distances` give it."""
+        return replace(self, noise=distance)
+
     def _with_noise(self, sweep: Sweep, cost: np.ndarray) -> np.ndarray:
         return cost if self.noise is None else rules.with_line(sweep, cost, self.noise**2)
 

@@ -1,6 +1,6 @@
 """The units in which a model works, and the precision."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from dfuzzy.io.table import Table
 from dfuzzy.kernels.sweep import Preparation
 
 SCALINGS = (None, "standard", "robust", "row")
+SPHERE_RADIUS = 0.5**0.5  # at which the squared distance between two rows is 1 - their cosine
 _NORMAL_IQR = 1.3489795003921634
 
 
@@ -36,16 +37,32 @@ class Scaling:
 
 @dataclass(frozen=True)
 class Treatment:
-    """What the parameters `scale` and `missing` ask to be done to the rows."""
+    """What the parameters `scale`, `missing` and `metric` ask to be done to the rows."""
 
     scale: str | None
     missing: str
+    metric: str = "euclidean"
+
+    @classmethod
+    def of(cls, model: object) -> "Treatment":
+        """From those of the parameters that a model has."""
+        return cls(
+            **{x.name: getattr(model, x.name) for x in fields(cls) if hasattr(model, x.name)}
+        )
+
+    def scaling(self, table: Table, survey: Survey) -> Scaling:
+        """The units for a fit of the surveyed rows."""
+        n_features = table.schema.n_features
+        if self.metric == "cosine":
+            return Scaling(np.zeros(n_features), np.full(n_features, 1 / SPHERE_RADIUS))
+        return fit_scaling(survey, self.scale, n_features, table.nodata)
 
     def raw(self, table: Table) -> Preparation:
         """The rows in the data's own units."""
         zeros = np.zeros(table.width)
         by_row, partial = self.scale == "row", self.missing == "partial"
-        return Preparation(np.dtype(np.float64), zeros, zeros + 1, table.nodata, by_row, partial)
+        how = Preparation(np.dtype(np.float64), zeros, zeros + 1, table.nodata, by_row, partial)
+        return replace(how, unit_rows=self.metric == "cosine")
 
     def scaled(self, table: Table, scaling: Scaling, *magnitudes: float) -> Preparation:
         """The rows in a model's units, in a precision that suits numbers of these sizes."""

@@ -137,6 +137,11 @@ def _validate(table: Table, found: Sums, n_samples: int, raw: Preparation) -> No
             'every row has a gap or is constant, and so has no z-score for scale="row"; use '
             'another scale, or missing="partial" for rows with gaps'
         )
+    if not n_samples and raw.unit_rows:
+        raise ValueError(
+            'every row has a gap or only zeros, and so has no direction for metric="cosine"; '
+            "leave out the empty features, or use the Euclidean metric"
+        )
     if not n_samples:
         raise ValueError(
             "every row has NaN or nodata in some feature, or is outside the mask; leave out the "

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from dfuzzy.kernels import gaps, layout
+from dfuzzy.kernels import gaps, layout, vectors
 from dfuzzy.kernels.program import Program, step
 from dfuzzy.kernels.shuffles import group_for
 from dfuzzy.kernels.simd import (
@@ -72,6 +72,7 @@ class Preparation:
     by_row: bool = False  # z-score each row first
     partial: bool = False  # keep rows with gaps
     has_gaps: bool = True  # False once the rows are known to be complete and finite
+    unit_rows: bool = False  # scale each row to length 1, after any z-scores
 
     @classmethod
     def as_is(cls, dtype: np.dtype, n_features: int) -> "Preparation":
@@ -204,25 +205,31 @@ class Sweep(Program):
     def _load_values(self, how: Preparation) -> None:
         affine = self._affine(how.shift, how.factor)
         nodata = how.nodata if how.has_gaps else None
-        needs_raw = nodata is not None or how.by_row
+        is_by_row = how.by_row or how.unit_rows
+        needs_raw = nodata is not None or is_by_row
         first = self._affine() if needs_raw else affine
         self._read(self.block.values, first, self.values)
         if nodata is not None:
             self.add(gaps.blank_nodata, self.constant(nodata), self.values)
         if how.by_row:
             self.add(gaps.standardize_rows, self.values)
+        if how.unit_rows:
+            self.add(vectors.normalize_rows, self.values)
         if needs_raw:
             self.add(layout.rescale, affine, self.values)
         self.add(layout.mark_rows, self.span, self.valid)
         if how.has_gaps and how.partial:
             self.presence = self.buffer(len(self.values))
             self.add(gaps.keep_incomplete, self.values, self.valid, self._infinite, self.presence)
-        elif how.has_gaps or how.by_row:  # the padding is constant, and so has no z-scores
+        elif how.has_gaps or is_by_row:  # the padding has neither z-scores nor a direction
             self.add(gaps.drop_incomplete, self.values, self.valid, self._infinite)
 
     def _read(self, rows: np.ndarray, affine: np.ndarray, tile: np.ndarray) -> None:
+        span = self.span
         if rows.dtype.kind == "b":
             rows = rows.view(np.uint8)
+        elif rows.dtype == np.float16:
+            rows, span = vectors.widened_tiles(self, rows)
         elif not rows.dtype.isnative or rows.dtype.char in "eg":  # types that numba lacks
             rows = rows.astype(self.dtype)
         by_column = rows.strides[0] == rows.itemsize
@@ -230,7 +237,7 @@ class Sweep(Program):
         rows = rows.view() if by_column or by_row else np.array(rows, order="C")
         rows.flags.writeable = False  # one compiled form serves both kinds of array
         if rows.strides[0] == rows.itemsize:
-            self.add(layout.read_columns, rows.T, self.span, affine, tile)
+            self.add(layout.read_columns, rows.T, span, affine, tile)
         else:
             group = group_for(tile)
-            self.add(layout.read_rows, rows, rows.T, group, self.span, affine, tile)
+            self.add(layout.read_rows, rows, rows.T, group, span, affine, tile)

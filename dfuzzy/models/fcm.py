@@ -4,15 +4,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from dfuzzy.estimator.prototype import PrototypeModel
 from dfuzzy.fitting.memberships import Fuzzy
-from dfuzzy.fitting.rule import MeanRule, Rule
+from dfuzzy.fitting.rule import Rule
 from dfuzzy.fitting.search import Problem
 from dfuzzy.fitting.starts import Setup
+from dfuzzy.models.means import MeanModel
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class FuzzyCMeans(PrototypeModel):
+class FuzzyCMeans(MeanModel):
     """Fuzzy c-means: minimises the sum of `weight * membership**m * distance**2`.
 
     Parameters
@@ -21,6 +21,8 @@ class FuzzyCMeans(PrototypeModel):
     m : float or "auto", default="auto"
         The fuzzifier, above 1. "auto" is 2 where that is safe, and lower where centres would
         merge; `m_` is the value used.
+    metric : "euclidean" or "cosine", default="euclidean"
+        With "cosine", rows count by their direction, and 1 - cosine stands for `distance**2`.
 
     docs/reference.md has the parameters, attributes and methods that all models share.
 
@@ -33,10 +35,9 @@ class FuzzyCMeans(PrototypeModel):
     """
 
     m: float | str = "auto"
-    noise: float | str | None = None
 
     def formulate(self, setup: Setup) -> Problem:
-        return Problem(MeanRule(Fuzzy(setup.m)), setup.starts)
+        return self.problem_for(Fuzzy(setup.m), setup.starts)
 
     def restore(self, attributes: Mapping[str, Any]) -> Rule:
-        return MeanRule(Fuzzy(attributes["m_"]))
+        return self.rule_for(Fuzzy(attributes["m_"]))

@@ -4,20 +4,22 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from dfuzzy.estimator.prototype import PrototypeModel
 from dfuzzy.fitting.memberships import Crisp
-from dfuzzy.fitting.rule import MeanRule, Rule
+from dfuzzy.fitting.rule import Rule
 from dfuzzy.fitting.search import Problem
 from dfuzzy.fitting.starts import Setup
+from dfuzzy.models.means import MeanModel
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class KMeans(PrototypeModel):
+class KMeans(MeanModel):
     """k-means: minimises the sum of `weight * distance**2` to the nearest centre.
 
     Parameters
     ----------
     n_clusters : int, default=8
+    metric : "euclidean" or "cosine", default="euclidean"
+        With "cosine", rows count by their direction, and 1 - cosine stands for `distance**2`.
 
     docs/reference.md has the parameters, attributes and methods that all models share.
 
@@ -28,15 +30,13 @@ class KMeans(PrototypeModel):
     78.9
     """
 
-    noise: float | str | None = None
-
     @property
     def inertia_(self) -> float:
         """scikit-learn's name for `objective_`."""
         return self.fitted.objective
 
     def formulate(self, setup: Setup) -> Problem:
-        return Problem(MeanRule(Crisp()), setup.starts)
+        return self.problem_for(Crisp(), setup.starts)
 
     def restore(self, attributes: Mapping[str, Any]) -> Rule:
-        return MeanRule(Crisp())
+        return self.rule_for(Crisp())
