@@ -68,8 +68,9 @@ class Posterior(Membership):
         return cost, objective
 
     def shares(self, sweep: Sweep, cost: np.ndarray) -> np.ndarray:
-        out = sweep.buffer(len(cost))
-        sweep.add(_posteriors, cost, sweep.valid, out, np.zeros(1))
+        out, ones = sweep.buffer(len(cost)), sweep.buffer()
+        ones.fill(1)
+        sweep.add(_posteriors, cost, ones, out, np.zeros(1))
         return out
 
 

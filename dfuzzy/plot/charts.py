@@ -109,7 +109,7 @@ def selection(found: Any) -> Figure:
         ax.set_title(title, fontsize=9, loc="left")
         if name in ("xie_beni", "kwon") and table[name].max() > 100 * table[name].min() > 0:
             ax.set_yscale("log")
-    axes[1].axhline(CLEAR_GAP, color=FAINT, zorder=0)
+    axes[list(titles).index("separation")].axhline(CLEAR_GAP, color=FAINT, zorder=0)
     if is_fuzzy:
         axes[0].legend(frameon=False, fontsize=8)
     whole_ticks(axes[0].xaxis, 12)

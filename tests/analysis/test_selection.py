@@ -98,9 +98,8 @@ def test_mixtures_are_ranked_by_bic():
     assert found.best.n_clusters == 3
     assert found.table.bic.min() == pytest.approx(found.best.bic(X))
     assert "BIC" in found.rule
-    assert found.plot().axes[0].get_title(loc="left").startswith("BIC") or found.plot().axes[
-        0
-    ].get_title().startswith("BIC")
+    assert found.table.silhouette.between(-1, 1).all()
+    assert list(found.plot().axes[0].lines[0].get_ydata()) == list(found.table.bic)
 
 
 def test_collapsed_candidates_are_noted_and_passed_over():

@@ -139,6 +139,7 @@ def test_skipped_rows_count_for_nothing(model, blobs):
     assert (fitted.n_samples_, fitted.n_skipped_) == (980, 20)
     assert_array_equal(fitted.labels_, np.r_[expected.labels_, [-1] * 20])
     assert np.isnan(fitted.transform(X)[-20:]).all()
+    assert dfuzzy.validity(fitted, X) == pytest.approx(dfuzzy.validity(fitted, X[:-20]))
 
 
 @every_model
