@@ -140,6 +140,8 @@ class Checkpoint:
         if len(manifest["parameters"]) != len(parameters):
             raise self._refusal("another set of models")
         for stored, given in zip(manifest["parameters"], parameters, strict=True):
+            if origin[1] != dfuzzy.__version__ and given.get("m") == "auto":
+                stored["m"] = "auto"  # `select` has stored the m that it chose
             for name, value in stored.items():
                 if given.get(name) != value and repr(given.get(name)) != repr(value):  # NaN
                     raise self._refusal(f"other parameters ({name} was {str(value)[:60]})")

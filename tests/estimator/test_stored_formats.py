@@ -83,3 +83,11 @@ def test_a_default_fit_resumes_under_a_later_version(name, n_kept, tmp_path, mon
     again = clone(model).fit(X)  # which replays the later version's own passes
     assert_array_equal(again.cluster_centers_, later.cluster_centers_)
     assert again.n_passes_ == 2
+
+
+def test_the_best_of_an_earlier_selection_resumes_at_its_own_m(iris, tmp_path, monkeypatch):
+    """Release 0.1.0 fitted it at the candidates' m."""
+    first = dfuzzy.FuzzyCMeans(2, m=2.0, random_state=0, checkpoint=tmp_path / "best").fit(iris)
+    monkeypatch.setattr(dfuzzy, "__version__", "99")
+    found = dfuzzy.select(dfuzzy.FuzzyCMeans(checkpoint=tmp_path), iris, [2, 3])
+    assert_allclose(found.best.cluster_centers_, first.cluster_centers_, atol=1e-3)
