@@ -21,7 +21,8 @@ NUMBER = (
 # In `DataFrame.attrs`, what a reader knows: `sources`, the columns that are `text` whatever they
 # look like, `strays`, the value and place of each column's first cell that is no number, and
 # `has_own_index`, if the file stores an index of integers other than the rows' numbers. `renamed`
-# gives the name in the file of each column that was numbered because that name is repeated.
+# gives the name in the file of each column that was numbered because that name is repeated, and
+# `gapless` the columns of lists that have no nulls.
 NOTES = "dfuzzy"
 CODE = r"0[0-9]+|[0-9]{20,}"  # padded, as postcodes are, or too long for any measurement
 # What stands in for a number: "-", "<LOD", "n.d.", "#DIV/0!".

@@ -1,28 +1,40 @@
 """Which of a table's columns are its features."""
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from dfuzzy.io.dataframes import cells, ids
-from dfuzzy.io.dataframes.parts import SAMPLE_ROWS, Parts, meta_of, sample_of
+from dfuzzy.io.dataframes import cells, ids, lists
+from dfuzzy.io.dataframes.parts import SAMPLE_ROWS, DaskParts, Parts, meta_of, sample_of
 from dfuzzy.io.request import Request, as_list, listing, locate
+from dfuzzy.io.table import Schema
 
 
-def feature_columns(rows: pd.DataFrame | Parts, request: Request) -> list[int]:
-    """The positions of the columns to cluster."""
+def feature_columns(
+    rows: pd.DataFrame | Parts, request: Request, excluded: Collection[int] = ()
+) -> list[int]:
+    """The positions of the columns to cluster. No `excluded` column of lists is the default."""
     meta, expected = meta_of(rows), request.expected
     if expected and expected.names:
-        return _like_fit(expected.names, meta)
+        return _like_fit(_columns_behind(expected, meta), meta)
     if request.features is not None:
         return locate_columns(as_list(request.features), meta)
-    if not (numbers := _number_columns(rows, request.not_features)):
+    vectors = [k for k in lists.list_columns(rows, range(meta.shape[1])) if k not in excluded]
+    if vectors and not expected:
+        return _the_one(vectors, meta)
+    numbers = _number_columns(rows, request.not_features)
+    if isinstance(rows, DaskParts) and not vectors:
+        _refuse_lists_as_text(rows, excluded)
+    if expected and expected.n_features == len(numbers):
+        return numbers
+    if vectors:
+        return _the_one(vectors, meta)
+    if not numbers:
         raise ValueError(f"the table has no column of numbers; it has {listing(meta.columns)}")
-    is_array = meta.columns.equals(pd.RangeIndex(meta.shape[1]))
-    if is_array or (expected and expected.n_features == len(numbers)):
+    if meta.columns.equals(pd.RangeIndex(meta.shape[1])):  # an array's
         return numbers
     if not (measured := sorted(set(numbers) - _id_columns(rows, numbers))):
         raise ValueError(
@@ -30,6 +42,39 @@ def feature_columns(rows: pd.DataFrame | Parts, request: Request) -> list[int]:
             "to cluster them even so, name them with features"
         )
     return measured
+
+
+def _the_one(vectors: list[int], meta: pd.DataFrame) -> list[int]:
+    if len(vectors) > 1:
+        raise ValueError(
+            f"the columns {listing(meta.columns[vectors])} all hold lists of numbers; say which "
+            "columns to cluster with features"
+        )
+    return vectors
+
+
+def _refuse_lists_as_text(rows: DaskParts, excluded: Collection[int]) -> None:
+    """Dask makes text of objects, and the fit would go on without the vectors."""
+    for position, (name, dtype) in enumerate(rows.meta.dtypes.items()):
+        if isinstance(dtype, pd.StringDtype) and position not in excluded:
+            first = rows.sample[name].dropna().head(ids.FEWEST_ROWS)
+            if len(first) and all(map(lists.AS_TEXT.fullmatch, first)):
+                raise ValueError(
+                    f"the column {str(name)!r} holds lists as text; make the DataFrame under "
+                    'dask.config.set({"dataframe.convert-string": False}), or name other columns '
+                    "with features"
+                )
+
+
+def _columns_behind(expected: Schema, meta: pd.DataFrame) -> Sequence[str]:
+    """A model's features; or the columns that it took them from, if some were lists."""
+    names, columns = expected.labels, list(expected.variables or ())
+    known = set(columns)
+    sources = dict.fromkeys(x if x in known else lists.column_of(x) for x in names)
+    is_unpacked = set(names) <= set(map(str, meta.columns))
+    is_array = meta.columns.equals(pd.RangeIndex(len(names)))
+    had_lists = list(sources) == columns and len(names) > len(known & set(names))
+    return columns if had_lists and not (is_unpacked or is_array) else names
 
 
 def _like_fit(names: Sequence[str], meta: pd.DataFrame) -> list[int]:

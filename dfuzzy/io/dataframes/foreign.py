@@ -18,7 +18,8 @@ def from_foreign(X: Any) -> pd.DataFrame:
         if column.dtype.is_float() or (is_whole and not column.null_count()):
             return column.to_numpy()
         require_extra("parquet", "pyarrow")
-        return _from_arrow(column.to_arrow(), is_gapless=False)
+        is_arrow = column.implementation.is_pyarrow()  # whose chunks `to_arrow` would copy
+        return _from_arrow(column.to_native() if is_arrow else column.to_arrow(), is_gapless=False)
 
     table = nw.from_native(X, eager_only=True)
     columns = {column.name: convert(column) for column in table.iter_columns()}

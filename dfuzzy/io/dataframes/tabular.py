@@ -1,6 +1,6 @@
 """Tables as input: columns of numbers become features, and the others are carried."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,13 +9,13 @@ import pandas as pd
 from dask.base import is_dask_collection
 
 from dfuzzy.io.assembly import Piece, assemble
-from dfuzzy.io.dataframes import cells, foreign
+from dfuzzy.io.dataframes import cells, foreign, lists
 from dfuzzy.io.dataframes.choosing import feature_columns, locate_columns
 from dfuzzy.io.dataframes.matching import in_row_order, recipe_for
 from dfuzzy.io.dataframes.parts import DaskParts, Parts, meta_of
 from dfuzzy.io.dataframes.row_frames import RowFrame
 from dfuzzy.io.recipes import Recipe
-from dfuzzy.io.request import Request, as_list
+from dfuzzy.io.request import Request, as_list, listing
 from dfuzzy.io.table import Schema, Table
 
 
@@ -49,29 +49,31 @@ def read_tabular(X: Any, request: Request) -> Table:
     used = sorted({*chosen, *(position for (position,) in named.values())})
     _refuse_known_strays(meta, used, isinstance(rows, Parts), request.nodata)
 
+    vectors = _vectors_among(rows, chosen, request.expected)
+    schema = _schema(meta, chosen, vectors, request)
+
     def converter(positions: Sequence[int]) -> _Converter:
-        return _Converter(meta.columns[positions], cells.matrix_dtype(meta.dtypes.iloc[positions]))
+        own = {k: vectors[position] for k, position in enumerate(positions) if position in vectors}
+        dtypes = (
+            own[k].dtype if k in own else x for k, x in enumerate(meta.dtypes.iloc[positions])
+        )
+        return _Converter(meta.columns[positions], cells.matrix_dtype(dtypes), own)
 
     if isinstance(rows, Parts):
         if (request.needs_lengths or request.columns) and not sum(rows.lengths):
             raise ValueError("X is empty: the table has no rows")
         parts = rows.delayed(meta.columns[used])
         values, *arrays = (
-            rows.array(parts, convert, convert.dtype, len(convert.names))
+            rows.array(parts, convert, convert.dtype, convert.width)
             for convert in map(converter, [chosen, *named.values()])
         )
     else:
         values, *arrays = (
-            cells.as_matrix(_take(rows, positions), converter(positions).dtype)
+            converter(positions).matrix(_take(rows, positions))
             for positions in [chosen, *named.values()]
         )
     columns = {name: in_row_order(name, x, rows) for name, x in request.columns.items()}
     columns |= {name: x[:, 0] for name, x in zip(named, arrays, strict=True)}
-    names = [str(name) for name in meta.columns[chosen]]
-    if request.expected and request.expected.names:
-        names = list(request.expected.names)
-    is_bare = request.features is None and meta.columns.equals(pd.RangeIndex(len(chosen)))
-    schema = Schema(len(chosen)) if is_bare else Schema(len(chosen), names, names, [])
     others = sorted(set(range(meta.shape[1])) - set(chosen))
     library = foreign.library_of(X) if _is_foreign(X) else None
     frame = RowFrame(("row",), 1, rows=rows, positions=others, library=library)
@@ -86,6 +88,34 @@ def read_tabular(X: Any, request: Request) -> Table:
         elif recipe := recipe_for(name, given, X[meta.columns[chosen[0]]]):
             recipes[table.columns[name].name] = recipe
     return replace(table, counted=rows.is_measured, recipes=recipes)
+
+
+def _vectors_among(
+    rows: pd.DataFrame | Parts, chosen: Sequence[int], expected: Schema | None
+) -> dict[int, lists.Lists]:
+    """The chosen columns of lists. Those that a model knows as numbers need no look."""
+    plain, names = set(expected.names or ()) if expected else set(), meta_of(rows).columns
+    found = lists.list_columns(rows, (k for k in chosen if str(names[k]) not in plain))
+    return {position: lists.Lists.of(rows, position) for position in found}
+
+
+def _schema(
+    meta: pd.DataFrame, chosen: Sequence[int], vectors: Mapping[int, lists.Lists], request: Request
+) -> Schema:
+    columns, names = [str(name) for name in meta.columns[chosen]], []
+    for position, column in zip(chosen, columns, strict=True):
+        names += vectors[position].names(column) if position in vectors else [column]
+    if (expected := request.expected) and expected.names:
+        if len(names) != expected.n_features:
+            raise ValueError(
+                f"the model has {expected.n_features} features, but there are {len(names)} in "
+                f"{listing(columns)}; give vectors like those that it was fitted to"
+            )
+        return Schema(len(names), list(expected.names), list(expected.variables or columns), [])
+    is_array = request.features is None and meta.columns.equals(pd.RangeIndex(len(chosen)))
+    return (
+        Schema(len(names)) if is_array and not vectors else Schema(len(names), names, columns, [])
+    )
 
 
 def _refuse_known_strays(
@@ -108,9 +138,25 @@ def _take(rows: pd.DataFrame, positions: Sequence[int]) -> pd.DataFrame:
 class _Converter:
     names: pd.Index
     dtype: np.dtype
+    vectors: Mapping[int, lists.Lists]  # by their place among the names
+
+    @property
+    def width(self) -> int:
+        return len(self.names) + sum(x.width - 1 for x in self.vectors.values())
 
     def __call__(self, part: pd.DataFrame) -> np.ndarray:
-        return cells.as_matrix(part[self.names], self.dtype, part.attrs.get("file", ""))
+        return self.matrix(part[self.names], part.attrs.get("file", ""))
+
+    def matrix(self, columns: pd.DataFrame, source: str = "") -> np.ndarray:
+        if not self.vectors:
+            return cells.as_matrix(columns, self.dtype, source)
+        matrices = [
+            self.vectors[k].matrix(columns.iloc[:, k], source)
+            if k in self.vectors
+            else cells.as_matrix(columns.iloc[:, [k]], self.dtype, source)
+            for k in range(len(self.names))
+        ]
+        return lists.joined(matrices, self.dtype)
 
     def from_columns(self, *columns: Any) -> np.ndarray:
         return self(pd.concat(columns, axis=1))

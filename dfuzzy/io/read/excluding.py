@@ -18,8 +18,8 @@ def features_without(X: Any, excluded: Sequence[Any], request: Request) -> list[
         from dfuzzy.io.dataframes.tabular import as_rows
 
         meta = meta_of(rows := as_rows(X))
-        used = feature_columns(rows, request)
         names, unwanted = [str(name) for name in meta.columns], locate_columns(excluded, meta)
+        used = feature_columns(rows, request, unwanted)
     else:
         if is_a(X, "xarray", "DataArray", "Dataset"):
             from dfuzzy.io.read.bands import by_number

@@ -1,6 +1,9 @@
 """Parquet files and folders, read by row group. Their footers give the lengths."""
 
 import functools
+import itertools
+import math
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,15 +12,23 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.dataset as ds
+import pyarrow.parquet as pq
 
 from dfuzzy.io.dataframes import cells
 from dfuzzy.io.dataframes.foreign import to_pandas
+from dfuzzy.io.dataframes.lists import is_list_type
 from dfuzzy.io.dataframes.parts import SAMPLE_ROWS, FileTable
 from dfuzzy.io.read.formats.folders import data_files, partition_keys
 from dfuzzy.io.request import listing
 from dfuzzy.io.storage import paths
 from dfuzzy.io.storage.paths import File
 from dfuzzy.io.storage.redaction import redacting
+
+# Writers make row groups of up to a million rows, however wide. Those of vectors are read in parts
+# of at most this size, which is large because each must decode its way from the group's start.
+LARGEST_PART_BYTES = 256 * 2**20
+_BATCH_BYTES = 4 * 2**20  # of vectors decoded at a time; Arrow needs several times that to do it
+_ELEMENTS = re.compile(r"\.list\.\w+\Z")
 
 
 def open_parquet(files: Sequence[File]) -> pd.DataFrame | FileTable:
@@ -34,7 +45,11 @@ def open_parquet(files: Sequence[File]) -> pd.DataFrame | FileTable:
     parts = [_Part(group, schema, gapless, index_name, group.n_rows) for group in groups]
     index = (schema.pandas_metadata or {}).get("index_columns", [])
     text = [name for name in index if isinstance(name, str)]
-    first = groups[0].fragment.scanner(schema, use_threads=False).head(SAMPLE_ROWS)
+    vectors = _list_columns(schema)
+    if vectors:
+        first = groups[0].in_batches(schema, schema.names, min(SAMPLE_ROWS, groups[0].n_rows))
+    else:
+        first = groups[0].fragment.scanner(schema, use_threads=False).head(SAMPLE_ROWS)
     meta = to_pandas(groups[0].with_keys(first), gapless)
     if index_name is not None:
         meta.insert(0, index_name, groups[0].index(len(meta)))
@@ -44,6 +59,8 @@ def open_parquet(files: Sequence[File]) -> pd.DataFrame | FileTable:
     # A column that varies within a file only shares its name with a folder.
     text += [key for key in keys if meta[key].nunique() <= 1]
     meta.attrs[cells.NOTES] = {"sources": sources, "text": text, "has_own_index": is_numbered}
+    if vectors:
+        meta.attrs[cells.NOTES]["gapless"] = sorted(gapless.intersection(vectors))
     table = FileTable(sources, lambda: (meta, parts))
     size = sum(group.n_bytes for group in groups)
     return table.compute() if size <= paths.SMALL_BYTES else table
@@ -51,17 +68,21 @@ def open_parquet(files: Sequence[File]) -> pd.DataFrame | FileTable:
 
 def gapless_columns(footer: Any, groups: Iterable[int]) -> set[str]:
     """The columns that a footer shows to have no nulls in these row groups."""
-    names = set(footer.schema.names)
+    names = {_ELEMENTS.sub("", footer.schema.column(k).path) for k in range(footer.num_columns)}
     for group in map(footer.row_group, groups):
         for column in map(group.column, range(group.num_columns)):
             if column.statistics is None or column.statistics.null_count != 0:
-                names.discard(column.path_in_schema)
+                names.discard(_ELEMENTS.sub("", column.path_in_schema))
     return names
+
+
+def _list_columns(schema: Any) -> list[str]:
+    return [field.name for field in schema if is_list_type(field.type)]
 
 
 @dataclass(frozen=True, repr=False)
 class _Groups:
-    """Neighbouring row groups of one file."""
+    """Neighbouring row groups of one file, or a part of them."""
 
     fragment: Any
     name: str
@@ -69,6 +90,7 @@ class _Groups:
     rows_before: int
     n_rows: int
     n_bytes: int
+    skip: int = 0  # rows of the first group that come before it
 
     @functools.cached_property
     def numbering(self) -> dict[str, Any]:
@@ -92,6 +114,22 @@ class _Groups:
         stored = gapless_columns(self.fragment.metadata, [x.id for x in self.fragment.row_groups])
         return stored | {name for name, key in self.keys.items() if key.is_valid}
 
+    def in_batches(self, schema: Any, columns: Sequence[str], n_rows: int) -> Any:
+        """Its first rows, in little more memory than they take."""
+        wanted, batches, position = pa.schema(map(schema.field, columns)), [], -self.skip
+        size = max(_BATCH_BYTES * self.n_rows // max(self.n_bytes, 1), 1)
+        ids = [group.id for group in self.fragment.row_groups]
+        with self.fragment.open() as stream:
+            options = {"buffer_size": _BATCH_BYTES, "pre_buffer": False}
+            file = pq.ParquetFile(stream, metadata=self.fragment.metadata, **options)
+            for batch in file.iter_batches(size, ids, columns, use_threads=False):
+                if position + len(batch) > 0:
+                    kept = batch.slice(max(-position, 0), n_rows - max(position, 0))
+                    batches.append(kept.select(columns).cast(wanted))
+                if (position := position + len(batch)) >= n_rows:
+                    break
+        return pa.Table.from_batches(batches, wanted)
+
     def with_keys(self, table: Any) -> Any:
         """Some of its rows, with their partition keys."""
         for name, key in self.keys.items():
@@ -111,7 +149,12 @@ class _Part:
     def read(self, columns: Sequence[str]) -> pd.DataFrame:
         groups, stored = self.groups, [name for name in columns if name in self.schema.names]
         try:
-            table = groups.fragment.to_table(self.schema, stored, use_threads=False)
+            if not stored:
+                table = pa.table({"": pa.nulls(self.n_rows)}).select([])
+            elif _list_columns(self.schema):
+                table = groups.in_batches(self.schema, stored, self.n_rows)
+            else:
+                table = groups.fragment.to_table(self.schema, stored, use_threads=False)
         except (pa.ArrowException, OSError) as error:
             raise OSError(f"cannot read {groups.name} ({error}); restore it") from error
         rows = to_pandas(groups.with_keys(table), self.gapless)
@@ -146,15 +189,32 @@ def _row_groups(files: Sequence[File]) -> tuple[list[_Groups], Any, list[str]]:
 
 
 def _joined(fragment: Any, name: str, keys: dict[str, Any], n_columns: int) -> list[_Groups]:
-    """A file's row groups, with small ones joined."""
+    """A file's row groups, with small ones joined and large ones of vectors divided."""
     groups, ids, before, n_rows, n_bytes = [], [], 0, 0, 0
-    infos = fragment.row_groups
+    infos, vectors = fragment.row_groups, _list_columns(fragment.physical_schema)
     for count, info in enumerate(infos, 1):
         ids.append(info.id)
         n_rows += info.num_rows
-        n_bytes += max(info.total_byte_size, 8 * n_columns * info.num_rows)
+        n_bytes += max(
+            info.total_byte_size,
+            8 * n_columns * info.num_rows + _vector_bytes(fragment, info, vectors),
+        )
         if n_rows and (n_bytes >= paths.SMALL_BYTES // 4 or count == len(infos)):
             part = fragment.subset(row_group_ids=ids)
-            groups.append(_Groups(part, name, keys, before, n_rows, n_bytes))
+            n_parts = min(math.ceil(n_bytes / LARGEST_PART_BYTES), n_rows) if vectors else 1
+            for start, stop in itertools.pairwise(
+                n_rows * k // n_parts for k in range(n_parts + 1)
+            ):
+                sizes = stop - start, n_bytes // n_parts
+                groups.append(_Groups(part, name, keys, before + start, *sizes, start))
             ids, before, n_rows, n_bytes = [], before + n_rows, 0, 0
     return groups
+
+
+def _vector_bytes(fragment: Any, info: Any, names: Sequence[str]) -> int:
+    """What a row group's lists take once they are decoded."""
+    if not names:
+        return 0
+    widths = {x: fragment.physical_schema.field(x).type.value_type.byte_width for x in names}
+    columns = map(info.metadata.column, range(info.metadata.num_columns))
+    return sum(x.num_values * widths.get(_ELEMENTS.sub("", x.path_in_schema), 0) for x in columns)
