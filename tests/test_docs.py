@@ -41,6 +41,8 @@ def run_example(name, folder, *arguments):
     ("name", "expected"),
     [
         ("scene", "273,280 pixels"),
+        ("band_files", "pixels of band=B2, band=B3, band=B4"),
+        ("scan", "tissues.html"),
         ("climate", "24 features"),
         ("expression", "cluster 7: "),
         ("outliers", "of 3030 rows are outliers"),
@@ -57,6 +59,7 @@ def test_examples_run_on_their_own_data(name, expected, tmp_path):
     ("name", "file", "expected"),
     [
         ("scene", "arcachon_landsat8.tif", "121,831 pixels"),
+        ("scan", "mni152_t1.nii.gz", "1,886,539 voxels"),
         ("climate", "eraint_uvz_1p5deg.nc", "18 features"),
         ("expression", "yeast_cdc28_raw.csv", "14 genes have no value"),
         ("outliers", "gvhd_pos.csv", "of 9083 rows"),

@@ -20,6 +20,7 @@ class Outcome:
     model: Any
     summary: Mapping[str, Any] | None = None  # as `read_summary` gives it
     layers: xr.Dataset | None = None
+    scenes: Mapping[str, xr.Dataset] = field(default_factory=dict)  # the layers of each
     fitted: Fitted = field(init=False)
 
     def __post_init__(self) -> None:

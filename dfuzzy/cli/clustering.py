@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 import dfuzzy
-from dfuzzy.cli import options
+from dfuzzy.cli import options, starts
 from dfuzzy.cli.messages import reporting
 from dfuzzy.cli.rows import Roles, aligned_options, fitting_options
 from dfuzzy.cli.storage import storage_option, storage_options
@@ -26,7 +26,7 @@ _report = click.option("--report", metavar="FILE", help="Also write a report, as
 
 
 @click.command()
-@click.argument("data")
+@click.argument("data", nargs=-1, required=True)
 @click.argument("result")
 @click.option(
     "--clusters",
@@ -42,6 +42,7 @@ _report = click.option("--report", metavar="FILE", help="Also write a report, as
 @options.of_text
 @fitting_options
 @options.solving
+@starts.init_option
 @options.of_models
 @options.writing
 @_report
@@ -51,9 +52,10 @@ _report = click.option("--report", metavar="FILE", help="Also write a report, as
 @json_option
 @click.option("--dry-run", is_flag=True, help="Print the memory plan, and stop.")
 def fit(
-    data: str,
+    data: tuple[str, ...],
     result: str,
     algorithm: str,
+    start_path: str | None,
     memberships: str,
     uncertainty: bool,
     overwrite: bool,
@@ -68,8 +70,9 @@ def fit(
 ) -> None:
     """Cluster DATA, and write labels, memberships and the model to RESULT.
 
-    DATA is a zarr store or a CSV, TSV, Parquet, .npy, NetCDF, NIfTI, GeoTIFF, PNG or JPEG file;
-    put a glob in quotes. RESULT ends in .zarr, .parquet, .csv, .tsv, .tif, .nc or .nii.gz.
+    DATA is a zarr store or a CSV, TSV, Parquet, .npy, NetCDF, NIfTI, PNG or JPEG file, any raster
+    that GDAL opens, or several files or a glob. RESULT ends in .zarr, .parquet, .csv, .tsv, .tif,
+    .nc or .nii.gz; for scenes of different extents, it is a folder.
     """
     with reporting(quiet):
         from dfuzzy.estimator.results import check_output, write_file
@@ -77,22 +80,30 @@ def fit(
 
         text = options.take_text(parameters)
         roles, chooses = Roles.take(parameters), parameters["n_clusters"] == "auto"
-        model = options.make_model(algorithm, parameters | ({"n_clusters": 2} if chooses else {}))
-        if parameters["n_clusters"] is None and hasattr(model, "n_clusters"):
+        paths = data[0], result, save_model, report, start_path
+        for_data, for_result, for_model, for_report, for_start = storage_options(storage, *paths)
+        if start_path:
+            stored = dfuzzy.load(start_path, storage_options=for_start)
+            model = starts.model_like(stored, algorithm, parameters)
+        else:
+            count = {"n_clusters": 2} if chooses else {}
+            model = options.make_model(algorithm, parameters | count)
+        if not start_path and parameters["n_clusters"] is None and hasattr(model, "n_clusters"):
             raise ValueError("say how many clusters to find, with --clusters N or --clusters auto")
         if dry_run and as_json:
             raise ValueError("--dry-run makes no summary for --json to print; leave one out")
         model.check_parameters()
-        paths = data, result, save_model, report
-        for_data, for_result, for_model, for_report = storage_options(storage, *paths)
         X, rows = dfuzzy.open_data(data, for_data, **text), roles.keywords(model)
         writing = _writing(memberships, overwrite, for_result) | rows
-        _check_apart(*paths[1:])
+        for each in _results(X, result).values():
+            _check_apart(each, save_model, report)
         if save_model:
             Destination(save_model, overwrite, for_model, X)
         write_report = _reporter(report, X, overwrite, for_report)
         with options.cluster(run_on):
             roles.leave_out(model, X)
+            if start_path:
+                starts.start_from(stored, model, X, rows)
             check_output(model, X, result, **writing)
             if dry_run:
                 click.echo(model.plan(X, **rows))
@@ -110,7 +121,7 @@ def fit(
 
 @click.command()
 @click.argument("model_path", metavar="MODEL")
-@click.argument("data")
+@click.argument("data", nargs=-1, required=True)
 @click.argument("result")
 @options.of_text
 @aligned_options
@@ -121,7 +132,7 @@ def fit(
 @json_option
 def predict(
     model_path: str,
-    data: str,
+    data: tuple[str, ...],
     result: str,
     memberships: str,
     uncertainty: bool,
@@ -137,7 +148,7 @@ def predict(
     with reporting(quiet):
         from dfuzzy.estimator.results import write_file
 
-        paths = model_path, data, result, report
+        paths = model_path, data[0], result, report
         for_model, for_data, for_result, for_report = storage_options(storage, *paths)
         model, X = (
             dfuzzy.load(model_path, storage_options=for_model),
@@ -146,7 +157,8 @@ def predict(
         roles = Roles.take(given)
         roles.check_like_fit(model)
         writing = _writing(memberships, overwrite, for_result) | roles.keywords(model)
-        _check_apart(result, report)
+        for each in _results(X, result).values():
+            _check_apart(each, report)
         write_report = _reporter(report, X, overwrite, for_report)
         with options.cluster(run_on):
             summary = write_file(model, X, result, uncertainty=uncertainty, **writing)
@@ -166,11 +178,20 @@ def _reporter(path: str | None, X: Any, overwrite: bool, storage: Any) -> Callab
     report_destination(path, overwrite, storage, X)
 
     def write(model: Any, summary: Any, result: str, for_result: Any) -> None:
-        layers = None if format_of(result) == "text" else open_result(result, for_result)
-        outcome = Outcome(model, summary, layers)
+        stored = {name: x for name, x in _results(X, result).items() if format_of(x) != "text"}
+        layers = {name: open_result(x, for_result) for name, x in stored.items()}
+        outcome = Outcome(model, summary, layers.pop("", None), layers)
         dfuzzy.plot.report(outcome, path, overwrite=overwrite, storage_options=storage)
 
     return write
+
+
+def _results(X: Any, result: str) -> dict[str, str]:
+    """Each scene's result by its name, or the only one, which has none."""
+    from dfuzzy.io.scenes import Scenes
+    from dfuzzy.io.write.folders import result_paths
+
+    return result_paths(X, result) if isinstance(X, Scenes) else {"": result}
 
 
 def _writing(memberships: str, overwrite: bool, storage: Any) -> dict[str, Any]:

@@ -17,12 +17,20 @@ def print_result(
     model: Any, summary: Mapping[str, Any], path: str, as_json: bool, fitted: bool
 ) -> None:
     """What was written to `path`, for people or for scripts."""
+    from dfuzzy.analysis.measures import measured
     from dfuzzy.io.storage.paths import shown
 
     sizes, n_rows, n_skipped = summary["sizes"], int(summary["rows"][0]), int(summary["skipped"])
     n_noise = int(summary["noise"][0])
     if not as_json:
-        print_summary(model, sizes, (n_rows, n_noise, n_skipped), fitted, summary["carried"])
+        print_summary(
+            model,
+            sizes,
+            (n_rows, n_noise, n_skipped),
+            fitted,
+            summary["carried"],
+            measured(summary),
+        )
         click.echo(f"\nwrote {shown(path)}")
         return
     described = {
@@ -34,6 +42,8 @@ def print_result(
         "features": _feature_labels(model),
         "carried": summary["carried"],
         "sizes": sizes,
+        "areas": summary.get("areas"),
+        "volumes": summary.get("volumes"),
         "n_samples": sizes.sum(),
         "n_noise": n_noise,
         "n_outside": n_rows - sizes.sum() - n_noise,
@@ -46,7 +56,12 @@ def print_result(
 
 
 def print_summary(
-    model: Any, sizes: Any, counts: tuple[int, int, int], fitted: bool, carried: Sequence[str] = ()
+    model: Any,
+    sizes: Any,
+    counts: tuple[int, int, int],
+    fitted: bool,
+    carried: Sequence[str] = (),
+    extents: tuple[str, Any] | None = None,
 ) -> None:
     """The model, the usable, noise and skipped rows, and the clusters' sizes and centres."""
     n_rows, n_noise, n_skipped = counts
@@ -70,6 +85,10 @@ def print_summary(
     for number, (size, center) in enumerate(zip(sizes[:_MOST_CLUSTERS], centers, strict=False)):
         cells = [f"{value:.5g}" for value in center[:_MOST_FEATURES]]
         table.append([str(number), f"{size:,}", f"{size / max(n_clustered, 1):.1%}", *cells])
+    if extents:
+        title, numbers = extents
+        for row, cell in zip(table, [title, *(f"{x:,.5g}" for x in numbers)], strict=False):
+            row.insert(3, cell)
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     more = "  ..." * (len(labels) > _MOST_FEATURES)
     click.echo()

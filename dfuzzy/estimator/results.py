@@ -21,14 +21,17 @@ from dfuzzy.estimator.saving import (
     to_plain,
 )
 from dfuzzy.estimator.streaming import on_small_blocks, stream_layers
+from dfuzzy.fitting.extents import Extents
 from dfuzzy.fitting.layers import Predictor, WriteLayers
 from dfuzzy.fitting.samples import ScaledSample
 from dfuzzy.fitting.sampling import Draw, Sample
 from dfuzzy.fitting.summary import Summary
 from dfuzzy.io.ranks import TOP_LAYERS, top_count
 from dfuzzy.io.read.inputs import is_tabular, opened
+from dfuzzy.io.scenes import Scenes
 from dfuzzy.io.storage.store import ONE_PER_ROW, PRECISIONS, ResultGroup, on_stored_chunks
 from dfuzzy.io.table import Table
+from dfuzzy.io.write import folders
 from dfuzzy.io.write.destination import Destination
 from dfuzzy.io.write.layout import Layout, coordinates_of
 from dfuzzy.kernels.best import best_clusters
@@ -88,8 +91,13 @@ def write_result(
     """Write a result, by default in the format of the path's ending, and return its summary."""
     from dfuzzy.io.write import outputs
 
+    if isinstance(X := opened(X), Scenes):
+        paths = folders.result_paths(X, path, kind)
+        for each in paths.values():  # so that none is written if any is refused
+            Destination(each, options.overwrite, options.storage_options, X)
+        return folders.total([write_result(model, X[x], paths[x], options, aligned) for x in X])
     fitted, kind = model.fitted, kind or outputs.output_format(path, options.memberships)
-    X, n_top = opened(X), top_count(options.memberships)
+    n_top = top_count(options.memberships)
     precision = "float32" if n_top or not options.memberships else options.memberships
     destination = Destination(path, options.overwrite, options.storage_options, X)
     names = ["label", *(TOP_LAYERS if n_top else model.layers[1:] if options.memberships else ())]
@@ -135,8 +143,12 @@ def check_output(model: Applicable, X: Any, path: str | os.PathLike[str], **keyw
     """Refuse now, before a fit, what `write_file` would refuse after it."""
     from dfuzzy.io.write import outputs
 
+    if isinstance(X := opened(X), Scenes):
+        for name, each in folders.result_paths(X, path).items():
+            check_output(model, X[name], each, **keywords)
+        return
     options, aligned = Options.split(keywords)
-    kind, X = outputs.output_format(path, options.memberships), opened(X)
+    kind = outputs.output_format(path, options.memberships)
     Destination(path, options.overwrite, options.storage_options, X)
     if kind in ("geotiff", "nifti") or not is_tabular(X):  # any other format holds any table
         outputs.check_samples(model.read(X, aligned, options.sample_weight), kind)
@@ -144,6 +156,7 @@ def check_output(model: Applicable, X: Any, path: str | os.PathLike[str], **keyw
 
 def _describing_jobs(table: Table, predictor: Predictor) -> list[Job]:
     jobs: list[Job] = [Summary(predictor.rule, predictor.state)]
+    jobs += filter(None, [Extents.of(table, predictor)])
     if len(table.sample_shape) == 1:  # grids are shown as maps
         size = min(_PROJECTED_ROWS, _PROJECTED_VALUES // table.width)
         jobs.append(Draw(size, 0, predictor.rule.context))
@@ -156,6 +169,8 @@ def _attributes(
     """The model and the summary as JSON, from the results of `_describing_jobs`."""
     skipped = table.n_rows - sums[0]["rows"][0]
     described: dict[str, Any] = {**sums[0], "skipped": skipped, "carried": table.frame.carried}
+    if isinstance(extents := jobs[-1], Extents):
+        described |= extents.described(sums[-1], sums[0]["sizes"])
     if isinstance(draw := jobs[-1], Draw) and len(sample := draw.sample(sums[-1])):
         described["projection"] = _projection(predictor, sample, table.schema.n_features)
     return {MODEL_ATTRIBUTE: model_text(model), SUMMARY_ATTRIBUTE: json.dumps(to_plain(described))}

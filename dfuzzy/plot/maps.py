@@ -4,6 +4,7 @@ import math
 from collections.abc import Hashable, Mapping
 from typing import Any
 
+import dask
 import numpy as np
 import xarray as xr
 from matplotlib.colors import ListedColormap
@@ -17,6 +18,7 @@ from dfuzzy.plot.style import WIDTH, colors, name_ticks, panels, plain, whole_ti
 
 _MOST_CELLS = 1000  # along a side of the picture
 _MOST_SLICES = 6
+_MOST_LOOKS = 64  # slices whose labels are read, to find those that hold data
 _LATITUDES, _LONGITUDES = ("lat", "latitude"), ("lon", "long", "longitude")
 _UPWARD = (*_LATITUDES, "y", "rlat", "northing", "south_north", "row")
 _ACROSS = (*_LONGITUDES, "x", "rlon", "easting", "west_east", "col", "column")
@@ -26,12 +28,12 @@ def label_map(result: Source, at: Mapping[str, int] | None = None) -> Figure:
     """Each cell in its cluster's colour; skipped cells are blank.
 
     `at` picks positions along dimensions, as in `{"time": 0}`. Of the dimensions left beside
-    the map's two, up to six slices are shown.
+    the map's two, up to six slices that hold data are shown.
     """
     outcome = Outcome.of(result)
-    labels, count = _layers(outcome, at)["label"], outcome.n_clusters
+    layers, count = _layers(outcome, at), outcome.n_clusters
     look = {"cmap": ListedColormap(colors(count)), "vmin": -0.5, "vmax": count - 0.5}
-    figure, bar = _draw(labels, "cluster", look)
+    figure, bar = _draw(layers, "label", "cluster", look)
     whole_ticks(bar.ax.yaxis, 20)
     return figure
 
@@ -46,7 +48,7 @@ def uncertainty_map(result: Source, at: Mapping[str, int] | None = None) -> Figu
     if name is None:
         raise ValueError("this result has only labels; write it with memberships or uncertainty")
     title = "1 - highest typicality" if name == "typicality" else "uncertainty"
-    return _draw(layers[name], title, {"cmap": "viridis", "vmin": 0, "vmax": 1})[0]
+    return _draw(layers, name, title, {"cmap": "viridis", "vmin": 0, "vmax": 1})[0]
 
 
 def uncertainty_source(layers: Any) -> str | None:
@@ -77,10 +79,11 @@ def _cells(layer: xr.DataArray) -> xr.DataArray:
     return layer.where(layer >= 0)
 
 
-def _draw(layer: xr.DataArray, title: str, look: Mapping[str, Any]) -> tuple[Figure, Any]:
+def _draw(layers: xr.Dataset, name: str, title: str, look: Mapping[str, Any]) -> tuple[Figure, Any]:
+    layer = layers[name]
     up, across, others = _roles(layer)
-    slices, n_slices = _slices(layer, others)
     y, x = _Side(layer, up), _Side(layer, across)
+    slices, n_slices = _slices(layers["label"].isel({up: y.stride, across: x.stride}), others)
     aspect = _aspect(y, x)
     shape = aspect * y.length / x.length if aspect else 0.55
     columns = min(len(slices), 2 if shape < 0.8 else 3)
@@ -130,12 +133,26 @@ def _roles(layer: xr.DataArray) -> tuple[Hashable, Hashable, list[Hashable]]:
     return up, across, [dim for dim in dims if dim not in (up, across)]
 
 
-def _slices(layer: xr.DataArray, dims: list[Hashable]) -> tuple[list[dict[Any, Any]], int]:
-    """Evenly spaced positions along the further dimensions, and how many there are in all."""
-    shape = [layer.sizes[dim] for dim in dims]
+def _slices(labels: xr.DataArray, dims: list[Hashable]) -> tuple[list[dict[Any, Any]], int]:
+    """Positions along the further dimensions that hold data, and how many there are in all."""
+    shape = [labels.sizes[dim] for dim in dims]
     total = math.prod(shape)
-    chosen = np.linspace(0, total - 1, min(total, _MOST_SLICES)).round().astype(int)
-    return [dict(zip(dims, np.unravel_index(i, shape), strict=True)) for i in chosen], total
+
+    def at(position: int) -> dict[Any, Any]:
+        return dict(zip(dims, np.unravel_index(position, shape), strict=True))
+
+    def spread(count: int) -> np.ndarray:
+        return np.linspace(0, total - 1, min(total, count)).round().astype(int)
+
+    chosen = spread(_MOST_SLICES)
+    if total > _MOST_SLICES:
+        looks = spread(_MOST_LOOKS)
+        counts = np.array(dask.compute(*((labels.isel(at(i)) >= 0).sum().data for i in looks)))
+        # A body's outermost slices hold little, so the slices divide its cells evenly.
+        if counts.any() and ("z" in dims or not counts.all()):
+            middles = (np.arange(_MOST_SLICES) + 0.5) / _MOST_SLICES * counts.sum()
+            chosen = np.unique(looks[np.searchsorted(counts.cumsum(), middles)])
+    return [at(position) for position in chosen], total
 
 
 def _is_position(coordinate: xr.DataArray) -> bool:

@@ -13,12 +13,14 @@ from matplotlib.colors import to_hex
 
 import dfuzzy
 from dfuzzy.analysis.indices import INDICES, MEMBERSHIP_INDICES, has_weight, indices
+from dfuzzy.analysis.measures import measured
 from dfuzzy.analysis.outcome import Outcome, Source
 from dfuzzy.io.write.destination import Destination
 from dfuzzy.plot import centers, charts, maps
 from dfuzzy.plot.style import colors
 
 _MOST_ROWS, _MOST_COLUMNS = 200, 100  # of the table of centres
+_MOST_SCENES = 6
 _UNREPORTED = ("checkpoint", "verbose", "features", "n_clusters")
 
 
@@ -82,6 +84,8 @@ def _render(outcome: Outcome, title: str) -> str:
         skipped=summary["skipped"] if summary else model.n_skipped_,
         features=outcome.fitted.schema.labels[:_MOST_COLUMNS],
         colors={cluster: to_hex(palette[cluster]) for cluster in shown},
+        extents=measured(summary),
+        scenes=list(outcome.scenes)[:_MOST_SCENES],
         pictures=_pictures(outcome),
         indices=_indices(outcome),
         parameters={
@@ -104,6 +108,9 @@ def _pictures(outcome: Outcome) -> dict[str, str]:
         # The page's table has the names that matplotlib's font cannot draw.
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         drawn = {make.__name__: make(outcome)._repr_png_() for make in makers}
+        for name, layers in list(outcome.scenes.items())[:_MOST_SCENES]:
+            scene: Any = maps.label_map(Outcome(outcome.model, layers=layers))
+            drawn[f"scene {name}"] = scene._repr_png_()
     return {name: base64.b64encode(png).decode() for name, png in drawn.items()}
 
 

@@ -4,11 +4,11 @@ import io
 import math
 from typing import Any
 
-import matplotlib
 import numpy as np
-from matplotlib.colors import hsv_to_rgb
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
+
+from dfuzzy.io.write.palette import palette
 
 WIDTH = 10.0  # inches
 INK, FAINT, ACCENT = "#1f2933", "#cbd2d9", "#1f77b4"
@@ -41,12 +41,7 @@ def panels(count: int, most_columns: int, height: float, **sharing: Any) -> tupl
 
 def colors(n_clusters: int) -> np.ndarray:
     """A colour for each cluster, the same in every picture, as (clusters, 3)."""
-    if n_clusters <= 20:
-        paired = matplotlib.colormaps["tab20"](np.arange(20))[:, :3]
-        return np.asarray(np.r_[paired[::2], paired[1::2]][:n_clusters])
-    # Steps of the golden ratio keep neighbouring numbers, which are often neighbours, apart.
-    steps = np.arange(n_clusters)
-    return hsv_to_rgb(np.c_[steps * 0.618034 % 1, 0.8 - steps % 3 * 0.2, 0.95 - steps % 2 * 0.25])
+    return np.asarray(palette(n_clusters) / 255)
 
 
 def plain(text: object, most: int = 28) -> str:

@@ -48,6 +48,20 @@ def scan_coordinates(header: Any, shape: tuple[int, ...]) -> tuple[list[str], di
     return [WORLD[w] for w in nearest], coords | {"spatial_ref": xr.Variable((), 0, mapping)}
 
 
+def voxels_to_world(scan: xr.DataArray) -> np.ndarray:
+    """The first three rows of the affine of a scan as it was opened."""
+    mapping, own = scan["spatial_ref"].attrs, np.diag([0.0, 0, 0, 1])
+    for k, dim in enumerate(scan.dims[:3]):
+        w = WORLD.index(str(dim))
+        own[w, [k, 3]] = _step_and_start(scan, dim, float(mapping[SCAN].split()[w]))
+    forms = [_matrix(mapping[form]) for form in _FORMS if form in mapping]
+    return np.asarray(forms[0] @ own if forms else own)[:3]
+
+
+def _matrix(text: str) -> np.ndarray:
+    return np.array(text.split(), float).reshape(4, 4)
+
+
 def _text(numbers: np.ndarray) -> str:
     return " ".join(map(str, numbers.ravel().tolist()))
 
@@ -89,7 +103,7 @@ def as_volume(table: Table) -> Volume:
         factor = (lengths[w] or _UNITS[units]) / _UNITS[units]
         own[w, [k, 3]] = _step_and_start(grid, name, thickness[w]) * factor
     forms = {
-        form: (np.array(mapping[form].split(), float).reshape(4, 4) @ own, mapping[f"{form}_code"])
+        form: (_matrix(mapping[form]) @ own, mapping[f"{form}_code"])
         for form in _FORMS
         if form in mapping
     }
@@ -102,7 +116,7 @@ def as_volume(table: Table) -> Volume:
     )
 
 
-def _step_and_start(grid: xr.Dataset, name: Hashable, thickness: float) -> np.ndarray:
+def _step_and_start(grid: Any, name: Hashable, thickness: float) -> np.ndarray:
     if name not in grid.coords:
         return np.array([thickness, 0])
     places = xr.DataArray(np.atleast_1d(grid[name].values))

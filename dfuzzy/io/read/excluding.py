@@ -5,11 +5,13 @@ from typing import Any
 
 from dfuzzy.io.read.inputs import is_a, is_tabular, opened, read_table
 from dfuzzy.io.request import Request, as_list, locate
+from dfuzzy.io.scenes import Scenes
 
 
 def features_without(X: Any, excluded: Sequence[Any], request: Request) -> list[Any]:
     """The columns, variables, bands or positions that `request` would use, less those excluded."""
     X = opened(X)
+    X = next(iter(X.values())) if isinstance(X, Scenes) else X
     given = None if request.features is None else as_list(request.features)
     names: list[Any]
     if is_tabular(X):

@@ -11,7 +11,8 @@ import numpy as np
 from dfuzzy.io.masking import MASK, masked
 from dfuzzy.io.read.arrays import read_array, read_npy_file, read_zarr_array
 from dfuzzy.io.request import Derived, Request, as_list
-from dfuzzy.io.storage.paths import format_of
+from dfuzzy.io.scenes import Scenes, read_scenes
+from dfuzzy.io.storage.paths import format_of, is_path_list
 from dfuzzy.io.table import Table
 
 
@@ -35,7 +36,7 @@ def is_tabular(X: Any) -> bool:
 
 def opened(X: Any) -> Any:
     """The contents of a path or URL, lazily; anything else as it is."""
-    if isinstance(X, str | os.PathLike) or is_a(X, "zarr", "Group", "Array"):
+    if isinstance(X, str | os.PathLike) or is_path_list(X) or is_a(X, "zarr", "Group", "Array"):
         from dfuzzy.io.read.files import open_data
 
         return open_data(X)
@@ -44,9 +45,10 @@ def opened(X: Any) -> Any:
 
 def read_table(X: Any, request: Request) -> Table:
     """Any supported input as a table."""
+    if isinstance(X := opened(X), Scenes):
+        return read_scenes(X, request, read_table)
     if request.features is not None and not as_list(request.features):
         raise ValueError("features is empty; name at least one, or leave it out to use them all")
-    X = opened(X)
     derived = {key: c for key, c in request.columns.items() if isinstance(c, Derived)}
     sources = {**request.columns, **{key: column.name for key, column in derived.items()}}
     if MASK in sources:

@@ -37,6 +37,12 @@ def is_remote(path: Any) -> bool:
     return fsspec.core.split_protocol(os.fspath(path))[0] not in (None, "file", "local")
 
 
+def is_path_list(value: Any) -> bool:
+    """Whether it is a list of paths, and not of rows."""
+    is_list = isinstance(value, list | tuple) and len(value) > 0
+    return is_list and all(isinstance(item, str | os.PathLike) for item in value)
+
+
 def shown(path: Any) -> str:
     """A path for messages: a URL loses its user, its password and its query."""
     return bare_url(str(path)) if is_remote(path) else str(os.fspath(path))

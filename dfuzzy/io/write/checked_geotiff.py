@@ -6,11 +6,13 @@ from xml.etree import ElementTree
 
 import numpy as np
 import rasterio
+from rasterio._err import CPLE_BaseError  # what `build_overviews` lets through
 
 from dfuzzy.io.read.formats.geotiff import CACHE_BYTES
 from dfuzzy.io.write.georeferencing import as_raster
 from dfuzzy.io.write.geotiff import GeotiffWriter
 from dfuzzy.io.write.layout import Layers, Layout, Region, UnwrittenError, Writer
+from dfuzzy.io.write.overviews import add_overviews
 
 
 class CheckedGeotiffWriter(Writer):
@@ -31,12 +33,14 @@ class CheckedGeotiffWriter(Writer):
             raise UnwrittenError(str(error.__cause__ or error)) from error
 
     def seal(self, attributes: Mapping[str, str]) -> None:
-        """Finish the file, and check it."""
+        """Finish the file, with overviews if it is a map of labels, and check it."""
         self._writer.seal(attributes)
         self._writer.close()
         try:
             is_whole = self._is_whole(attributes)
-        except (rasterio.errors.RasterioIOError, ElementTree.ParseError):
+            if is_whole and len(self._layout.lines) == 1:
+                is_whole = add_overviews(self._path)
+        except (rasterio.errors.RasterioError, CPLE_BaseError, ElementTree.ParseError):
             is_whole = False
         if not is_whole:
             raise UnwrittenError("GDAL left a part of it unwritten")

@@ -16,6 +16,7 @@ from dfuzzy.io.storage.store import PACKED_MISSING, PACKED_ONE
 from dfuzzy.io.write.banded import layers_in
 from dfuzzy.io.write.georeferencing import as_raster
 from dfuzzy.io.write.layout import Layers, Layout, Region, Writer, packed
+from dfuzzy.io.write.palette import palette
 
 _DIMS_ATTRIBUTE = "dfuzzy_dims"
 _TILE = 256
@@ -28,8 +29,12 @@ class GeotiffWriter(Writer):
         self._layout, self._raster = layout, as_raster(layout.table)
         lines = layout.lines
         self._is_packed = layout.precision == "uint8"
-        dtype, self._nodata = layout.precision if len(lines) > 1 else "int32", -1
-        if self._is_packed and layout.n_clusters <= PACKED_MISSING:
+        is_map = len(lines) == 1
+        dtype, self._nodata = layout.precision, -1
+        if is_map:  # only unsigned types take a colour table
+            dtype = np.min_scalar_type(layout.n_clusters).name
+            self._nodata = int(np.iinfo(dtype).max)
+        elif self._is_packed and layout.n_clusters <= PACKED_MISSING:
             self._nodata = PACKED_MISSING
         elif self._is_packed:
             dtype = "int32"
@@ -44,13 +49,17 @@ class GeotiffWriter(Writer):
             blockxsize=_TILE,
             blockysize=_TILE,
             interleave="band",
-            photometric="minisblack",  # or a fourth band of bytes would be alpha
+            # Unless it is told, GDAL takes a fourth band of bytes for alpha.
+            photometric="palette" if is_map else "minisblack",
             compress="deflate",
             zlevel=1,
+            num_threads="all_cpus",
             bigtiff="if_safer",
             **self._raster.profile,
         )
         self._file.descriptions = lines
+        if is_map:
+            self._file.write_colormap(1, dict(enumerate(palette(layout.n_clusters).tolist())))
         if self._is_packed:
             self._file.scales = [1, *[1 / PACKED_ONE] * (len(lines) - 1)]
 

@@ -12,6 +12,7 @@ import fsspec
 
 from dfuzzy.io.dataframes.cells import NOTES
 from dfuzzy.io.read.inputs import is_a
+from dfuzzy.io.scenes import Scenes
 from dfuzzy.io.storage.paths import File, is_remote, shown
 
 
@@ -31,6 +32,8 @@ def _place(path: str) -> PurePath:
 def _sources(X: Any) -> list[Any]:
     if isinstance(X, str | os.PathLike):
         return [X]
+    if isinstance(X, Scenes):
+        return [source for scene in X.values() for source in _sources(scene)]
     if is_a(X, "pandas", "DataFrame"):
         return list(X.attrs.get(NOTES, {}).get("sources", []))
     if is_a(X, "xarray", "DataArray", "Dataset"):

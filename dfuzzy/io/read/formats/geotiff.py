@@ -1,4 +1,4 @@
-"""GeoTIFF files, read by window through rasterio."""
+"""GeoTIFF and all else that GDAL opens, read by window through rasterio."""
 
 import contextlib
 import warnings
@@ -14,6 +14,7 @@ from dfuzzy.io.location.from_gdal import georeferenced
 from dfuzzy.io.read.bands import band_coordinates
 from dfuzzy.io.read.decoding import Packing
 from dfuzzy.io.read.lazy import lazy_variable
+from dfuzzy.io.request import listing
 from dfuzzy.io.storage.paths import File
 
 CACHE_BYTES = 128 * 2**20  # GDAL would take a twentieth of the machine's memory
@@ -63,17 +64,22 @@ class _Bands:
     """A file's measurements. If masked or packed they are floats, with NaN for gaps."""
 
     def __init__(self, file: File, source: Any) -> None:
-        self.file, self.nodata = file, source.nodata
+        self.file = file
         self.alpha = [number for number in source.indexes if _is_transparency(source, number)]
         self.numbers = np.array([number for number in source.indexes if number not in self.alpha])
         self.descriptions = tuple(source.descriptions[number - 1] for number in self.numbers)
         self.scales = np.array(source.scales)[self.numbers - 1, None, None]
         self.offsets = np.array(source.offsets)[self.numbers - 1, None, None]
+        # In a VRT, each band may have its own type and its own nodata.
+        fills = [source.nodatavals[number - 1] for number in self.numbers]
+        dtypes = {source.dtypes[number - 1] for number in self.numbers}
+        self.nodata, self.fills = fills[0], np.array(fills, float)[:, None, None]
+        self.is_mixed = len(dtypes) > 1 or len(set(map(str, fills))) > 1
         flags = set(source.mask_flag_enums[0])
         self.has_mask = MaskFlags.per_dataset in flags and MaskFlags.alpha not in flags
         packing = Packing(self.scales, self.offsets)
-        self.is_decoded = bool(self.alpha or self.has_mask or packing)
-        self.shape, self.dtype = (len(self.numbers), *source.shape), np.dtype(source.dtypes[0])
+        self.is_decoded = bool(self.alpha or self.has_mask or packing or self.is_mixed)
+        self.shape, self.dtype = (len(self.numbers), *source.shape), np.result_type(*dtypes)
         if self.is_decoded:
             self.dtype = packing.dtype(self.dtype)
 
@@ -86,16 +92,18 @@ class _Bands:
             return self._values(source, list(bands), window)[:, :: rows.step, :: columns.step]
 
     def _values(self, source: Any, bands: list[int], window: Any) -> Any:
+        if self.is_mixed and len(bands) > 1:
+            return np.concatenate([self._values(source, [band], window) for band in bands])
         stored = source.read(self.numbers[bands].tolist(), window=window)
         if not self.is_decoded:
             return stored
         values = Packing(self.scales[bands], self.offsets[bands]).unpack(stored, self.dtype)
-        values[self._gaps(source, stored, window)] = np.nan
+        values[self._gaps(source, stored, self.fills[bands[0]], window)] = np.nan
         return values
 
-    def _gaps(self, source: Any, stored: np.ndarray, window: Any) -> Any:
+    def _gaps(self, source: Any, stored: np.ndarray, fill: Any, window: Any) -> Any:
         # GDAL's mask is only one of nodata, alpha and a mask band, and a file may have all.
-        gaps = np.zeros(stored.shape, bool) if self.nodata is None else stored == self.nodata
+        gaps = stored == fill.item()
         if self.has_mask:
             gaps |= source.read_masks(1, window=window) == 0
         if self.alpha:
@@ -117,9 +125,9 @@ class _Colours(_Bands):
 
     def _values(self, source: Any, bands: list[int], window: Any) -> Any:
         stored = source.read(1, window=window)
-        values = self.palette[bands].astype(self.dtype).take(stored, axis=1)
+        values = self.palette[bands].astype(self.dtype).take(stored, axis=1, mode="clip")
         if self.is_decoded:
-            values[:, self._gaps(source, stored, window)] = np.nan
+            values[:, self._gaps(source, stored, self.fills[0], window)] = np.nan
         return values
 
 
@@ -129,6 +137,7 @@ def open_geotiff(file: File) -> xr.DataArray:
         _check(file, source)
         first, *others = source.colorinterp
         is_painted = first == ColorInterp.palette and set(others) <= {ColorInterp.alpha}
+        is_painted &= source.descriptions != ("label",)  # in a result, colours only show numbers
         bands = (_Colours if is_painted else _Bands)(file, source)
         variable = lazy_variable(("band", "y", "x"), bands)
         if not bands.is_decoded and bands.nodata is not None:
@@ -143,7 +152,13 @@ def open_geotiff(file: File) -> xr.DataArray:
 
 
 def _check(file: File, source: Any) -> None:
-    if pages := source.subdatasets:  # overviews and masks are not among them
+    pages = source.subdatasets  # overviews and masks are not among them
+    if source.driver != "GTiff" and not source.count:
+        raise ValueError(
+            f"{file.name} has no bands of its own, but the subdatasets {listing(pages, 6)}; make "
+            "a VRT of those to cluster, with gdalbuildvrt -separate"
+        )
+    if source.driver == "GTiff" and pages:
         raise ValueError(
             f"{file.name} has {len(pages)} pages; save them as the bands of one image or as "
             "separate files, or stack them in a .npy file"

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Hashable, Sequence
+from pathlib import PurePosixPath
 from typing import Any, cast
 
 import numpy as np
@@ -11,10 +12,13 @@ from dfuzzy.io.location.mappings import is_mapping
 from dfuzzy.io.read.decoding import DEFAULT_FILLS
 from dfuzzy.io.read.formats.classic import check_length
 from dfuzzy.io.read.lazy import with_ranges_applied
+from dfuzzy.io.request import listing
 from dfuzzy.io.storage.paths import File
 
 
-def open_netcdf(files: Sequence[File], default_fills: bool = True, **options: Any) -> xr.Dataset:
+def open_netcdf(
+    files: Sequence[File], default_fills: bool = True, group: str = "", **options: Any
+) -> xr.Dataset:
     """A lazy Dataset. Several files are joined by their coordinates."""
     options |= {"engine": "netcdf4", "decode_cf": False, "cache": False}
     options |= {"chunks": {}} if len(files) > 1 else {}
@@ -22,12 +26,40 @@ def open_netcdf(files: Sequence[File], default_fills: bool = True, **options: An
     for file in files:
         check_length(file.local())
     try:
-        parts = [decode(xr.open_dataset(file.local().path, **options)) for file in files]
+        parts = [decode(_stored(file, group, options)) for file in files]
         data = parts[0] if len(parts) == 1 else _joined(parts)
     except (OSError, ValueError) as error:
         others = f" and {len(files) - 1} more as one" if len(files) > 1 else " as"
         raise ValueError(f"cannot read {files[0].name}{others} NetCDF data ({error})") from error
     data.encoding["sources"] = [file.url for file in files]
+    return data
+
+
+def _stored(file: File, group: str, options: dict[str, Any]) -> xr.Dataset:
+    """A group, with the coordinates that those above it have for its dimensions."""
+    path = file.local().path
+    if not group and (root := xr.open_dataset(path, **options)).data_vars:
+        return root
+    groups = xr.open_groups(path, **options)
+    filled = [name[1:] for name, data in groups.items() if data.data_vars and name != "/"]
+    if not (group or filled):
+        return groups["/"]
+    if group not in filled:
+        lack = (
+            f"it has no group {group!r} with variables" if group else "its variables are in groups"
+        )
+        raise ValueError(f"{lack}; add one of {listing(filled)} to the path, after a /")
+    data = groups[f"/{group}"]
+    for parent in PurePosixPath("/", group).parents:
+        above = groups[str(parent)].variables.items()
+        data = data.assign_coords(
+            {
+                name: x
+                for name, x in above
+                if name not in data.variables
+                and (is_mapping(x) or (x.dims == (name,) and x.size == data.sizes.get(name)))
+            }
+        )
     return data
 
 
