@@ -19,6 +19,7 @@ SUITES = [
     "meanshift",
     "workers",
     "streaming",
+    "stores",
     "shapes",
     "matrix",
     "startup",
@@ -28,6 +29,9 @@ PEERS = [
     "dask-ml",
     "faiss-cpu",
     "mlpack",
+    "moto[s3]",
+    "flask",
+    "flask-cors",
     "scikit-fuzzy",
     "scikit-learn-intelex; platform_machine == 'x86_64'",
     "soft-clustering",
@@ -43,7 +47,9 @@ def prepare():
     if not done.exists() or done.stat().st_mtime < (ROOT / "pyproject.toml").stat().st_mtime:
         venv.create(ENVIRONMENT, with_pip=True)
         install = [python, "-m", "pip", "install", "--quiet"]
-        subprocess.run([*install, "--editable", f"{ROOT}[parquet,plot]", *PEERS], check=True)
+        subprocess.run(
+            [*install, "--editable", f"{ROOT}[parquet,plot,raster,remote]", *PEERS], check=True
+        )
         subprocess.run([*install, "--no-deps", "fuzzy-c-means>=2"], check=True)
         done.touch()
     return python

@@ -75,6 +75,7 @@ def fit(
     .nc or .nii.gz; for scenes of different extents, it is a folder.
     """
     with reporting(quiet):
+        from dfuzzy.estimator.base import fit_and_write
         from dfuzzy.estimator.results import check_output, write_file
         from dfuzzy.io.write.destination import Destination
 
@@ -104,17 +105,19 @@ def fit(
             roles.leave_out(model, X)
             if start_path:
                 starts.start_from(stored, model, X, rows)
-            check_output(model, X, result, **writing)
+            if dry_run or chooses:
+                check_output(model, X, result, **writing)
             if dry_run:
                 click.echo(model.plan(X, **rows))
                 return
             if chooses:
                 found = dfuzzy.select(model, X, **rows)
                 click.echo(found.reason, err=as_json)
-            model = found.best if chooses else model.fit(X, **rows)
+                model = found.best
+            write = write_file if chooses else fit_and_write
+            summary = write(model, X, result, uncertainty=uncertainty, **writing)
             if save_model:
                 model.save(save_model, overwrite=overwrite, storage_options=for_model)
-            summary = write_file(model, X, result, uncertainty=uncertainty, **writing)
             write_report(model, summary, result, for_result)
         print_result(model, summary, result, as_json, fitted=True)
 

@@ -20,25 +20,26 @@ from sklearn.utils.metaestimators import available_if
 
 from dfuzzy.estimator import checks, saving
 from dfuzzy.estimator.predictions import predicted, predicted_together
-from dfuzzy.estimator.results import Options, write_file, write_result
+from dfuzzy.estimator.results import Options, Result, check_output, write_file, write_result
 from dfuzzy.fitting import pipeline
 from dfuzzy.fitting.diagnostics import IN_THE_DATA, DataWarning
 from dfuzzy.fitting.fitted import Diagnostic, Fitted
 from dfuzzy.fitting.ordering import matching_order
-from dfuzzy.fitting.rows import Task
+from dfuzzy.fitting.rows import Output, Task
 from dfuzzy.fitting.rule import Assessment, Rule
 from dfuzzy.fitting.samples import Overview
 from dfuzzy.fitting.scaling import SCALINGS, Treatment
 from dfuzzy.fitting.solver import Solution
 from dfuzzy.io.masking import MASK
 from dfuzzy.io.ranks import TOP_LAYERS
-from dfuzzy.io.read.inputs import read_table
+from dfuzzy.io.read.inputs import opened, read_table
 from dfuzzy.io.request import Derived, Request
+from dfuzzy.io.scenes import Scenes
 from dfuzzy.io.table import Table
 from dfuzzy.kernels.sweep import WEIGHT
 from dfuzzy.runtime.jobs import Procedure
 from dfuzzy.runtime.memory import Plan, current_machines, plan_memory
-from dfuzzy.runtime.passes import single_pass
+from dfuzzy.runtime.passes import Passes, single_pass
 
 
 def _has_memberships(model: "Model") -> bool:
@@ -79,6 +80,11 @@ class Model(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, Bas
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, **aligned: Any) -> Self:
         """Cluster an array, a Dataset, a DataFrame, a path or a URL. `y` is ignored."""
         fit_together([self], X, sample_weight, aligned)
+        return self
+
+    def fit_to_file(self, X: Any, path: str | os.PathLike[str], **options: Any) -> Self:
+        """`fit` and `to_file` in one, with the latter's options. The fit's last pass writes."""
+        fit_and_write(self, X, path, **options)
         return self
 
     def fit_transform(
@@ -309,8 +315,31 @@ def fit_together(
     contexts: Sequence[str] | None = None,
 ) -> None:
     """Fit models in shared passes, as `task_for` describes, and warn of their diagnostics."""
-    task = task_for(models, X, sample_weight, aligned, contexts)
-    table, outcomes = task.table, pipeline.fit(task, models)
+    _fit(models, task_for(models, X, sample_weight, aligned, contexts), aligned)
+
+
+def fit_and_write(
+    model: Model, X: Any, path: str | os.PathLike[str], **keywords: Any
+) -> dict[str, Any]:
+    """`Model.fit_to_file`, which returns the result's summary."""
+    (options, aligned), X = Options.split(keywords), opened(X)
+    if isinstance(X, Scenes):  # each has a result, and so a pass, of its own
+        check_output(model, X, path, **keywords)
+        return write_file(model.fit(X, None, options.sample_weight, **aligned), X, path, **keywords)
+    with Result(model.layers, X, path, options) as result:
+        task = task_for([model], X, options.sample_weight, aligned)
+        result.check(task.table)
+        _fit([model], task, aligned, result.write if task.table.is_lazy else None)
+        if not task.table.is_lazy:  # another pass costs no read
+            with Passes(task.table) as passes:
+                result.write(model.fitted, passes)
+        return result.seal(model)
+
+
+def _fit(
+    models: Sequence[Model], task: Task, aligned: Mapping[str, Any], output: Output | None = None
+) -> None:
+    table, outcomes = task.table, pipeline.fit(task, models, output)
     given = {name.split("[")[0] for name, x in aligned.items() if x is not None} - {MASK}
     given |= {f"{name}_set" for name, x in aligned.items() if isinstance(x, Derived)}
     for model, context, (fitted, labels) in zip(models, task.contexts, outcomes, strict=True):
@@ -323,7 +352,7 @@ def fit_together(
         model.adopt(fitted, labels)
         for cause, message in fitted.diagnostics:
             kind = DataWarning if cause in IN_THE_DATA else ConvergenceWarning
-            warnings.warn(message, kind, stacklevel=3)
+            warnings.warn(message, kind, stacklevel=4)
 
 
 def draw_seed(random_state: Any) -> int:

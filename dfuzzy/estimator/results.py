@@ -5,8 +5,8 @@ import json
 import math
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
-from typing import Any, Protocol
+from dataclasses import dataclass, fields, replace
+from typing import Any, Protocol, Self
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from dfuzzy.estimator.saving import (
 )
 from dfuzzy.estimator.streaming import on_small_blocks, stream_layers
 from dfuzzy.fitting.extents import Extents
+from dfuzzy.fitting.fitted import Fitted
 from dfuzzy.fitting.layers import Predictor, WriteLayers
 from dfuzzy.fitting.samples import ScaledSample
 from dfuzzy.fitting.sampling import Draw, Sample
@@ -35,8 +36,9 @@ from dfuzzy.io.write import folders
 from dfuzzy.io.write.destination import Destination
 from dfuzzy.io.write.layout import Layout, coordinates_of
 from dfuzzy.kernels.best import best_clusters
+from dfuzzy.kernels.sweep import Preparation
 from dfuzzy.runtime.jobs import Job, Sums
-from dfuzzy.runtime.passes import single_pass
+from dfuzzy.runtime.passes import Passes
 
 SUMMARY_ATTRIBUTE = "dfuzzy_summary"
 _PROJECTED_ROWS = 2000
@@ -45,6 +47,8 @@ _PROJECTED_VALUES = 2**24  # fewer rows are drawn of very wide data
 
 class Applicable(Storable, Protocol):
     """What writing a result asks of a model."""
+
+    verbose: bool
 
     @property
     def layers(self) -> tuple[str, ...]:
@@ -80,6 +84,106 @@ class Options:
         return cls(**{x.name: rest.pop(x.name) for x in fields(cls) if x.name in rest}), rest
 
 
+class _SupersededError(Exception):
+    """Ends a draft that another will replace."""
+
+
+class Result:
+    """A result in the making. It is published when its `with` block ends, and not after an error.
+
+    The layers come first, from a fit's closing pass or from one of their own; then the model.
+    """
+
+    def __init__(
+        self,
+        layers: Sequence[str],
+        X: Any,
+        path: str | os.PathLike[str],
+        options: Options,
+        kind: str | None = None,
+    ) -> None:
+        """For a model with these `layers`, by default in the format of the path's ending."""
+        from dfuzzy.io.write import outputs
+
+        self._draft = contextlib.ExitStack()
+        self.kind = kind or outputs.output_format(path, options.memberships)
+        self._destination = Destination(path, options.overwrite, options.storage_options, X)
+        self._path, self._n_top, self._ranked = path, top_count(options.memberships), layers[1]
+        self._precision = "float32" if self._n_top else options.memberships or "float32"
+        shares = TOP_LAYERS if self._n_top else layers[1:]
+        self._names = ["label", *(shares if options.memberships else ())]
+        self._names += ["uncertainty"] * bool(options.uncertainty)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        self._draft.__exit__(*error)
+
+    def row_bytes(self, fitted: Fitted) -> int:
+        """The most that the layers of a row take."""
+        return 8 * sum(1 if name in ONE_PER_ROW else self._n_lines(fitted) for name in self._names)
+
+    def check(self, table: Table) -> None:
+        """Refuse samples that the format cannot hold."""
+        from dfuzzy.io.write import outputs
+
+        outputs.check_samples(table, self.kind)
+
+    def write(
+        self,
+        fitted: Fitted,
+        passes: Passes,
+        preparation: Preparation | None = None,
+        jobs: Sequence[Job] = (),
+    ) -> list[Sums]:
+        """Write the layers, in place of any earlier ones, and give the results of `jobs`."""
+        with contextlib.suppress(_SupersededError), self._draft:
+            raise _SupersededError
+        table = passes.table
+        predictor = fitted.predictor(table, self._names).of_top(self._n_top, self._ranked)
+        predictor = replace(predictor, preparation=preparation or predictor.preparation)
+        own = _describing_jobs(table, predictor)
+        write = self._write_store if self.kind == "zarr" else self._write_file
+        sums = write(fitted, passes, predictor, [*own, *jobs])
+        self._summary = _summary(table, predictor, own, sums[: len(own)])
+        return sums[len(own) :]
+
+    def seal(self, model: Storable) -> dict[str, Any]:
+        """Add the model to the layers, and return their summary."""
+        self._seal({MODEL_ATTRIBUTE: model_text(model), SUMMARY_ATTRIBUTE: self._summary})
+        return dict(from_plain(self._summary))
+
+    def _n_lines(self, fitted: Fitted) -> int:
+        return min(self._n_top or fitted.n_clusters, fitted.n_clusters)
+
+    def _write_store(
+        self, fitted: Fitted, passes: Passes, predictor: Predictor, jobs: Sequence[Job]
+    ) -> list[Sums]:
+        table, chunks = on_stored_chunks(passes.table, self.row_bytes(fitted))
+        url = self._draft.enter_context(self._destination.staged())
+        group = ResultGroup(url, self._destination.storage_options)
+        later, self._seal = chunks[0] if table.frame.seams else 0, group.seal
+        riders = group.add_variables(center_variables(fitted), coordinates_of(table).coords, later)
+        shapes = table.sample_shape, chunks, predictor.n_lines
+        store = group.add_layers(self._names, self._precision, table.frame, *shapes)
+        jobs = [WriteLayers(predictor, store), WriteRiders(store), *jobs]
+        table, length = with_riders(table, riders), math.prod(chunks)
+        return passes.run_split(table, predictor.preparation, jobs, store.parts, length)[2:]
+
+    def _write_file(
+        self, fitted: Fitted, passes: Passes, predictor: Predictor, jobs: Sequence[Job]
+    ) -> list[Sums]:
+        from dfuzzy.io.write import outputs
+
+        table, blocks = on_small_blocks(passes.table, self.row_bytes(fitted))
+        layout = Layout(table, blocks, self._names, self._precision, predictor.n_lines)
+        local = self._draft.enter_context(self._destination.local_file())
+        writer = outputs.file_writer(local, self._path, layout, center_variables(fitted))
+        self._seal = self._draft.enter_context(contextlib.closing(writer)).seal
+        return passes.run_other(lambda: stream_layers(layout, predictor, jobs, writer))
+
+
 def write_result(
     model: Applicable,
     X: Any,
@@ -88,48 +192,21 @@ def write_result(
     aligned: Mapping[str, Any],
     kind: str | None = None,
 ) -> dict[str, Any]:
-    """Write a result, by default in the format of the path's ending, and return its summary."""
-    from dfuzzy.io.write import outputs
-
+    """Write a fitted model's result, and return its summary."""
     if isinstance(X := opened(X), Scenes):
         paths = folders.result_paths(X, path, kind)
         for each in paths.values():  # so that none is written if any is refused
             Destination(each, options.overwrite, options.storage_options, X)
         return folders.total([write_result(model, X[x], paths[x], options, aligned) for x in X])
-    fitted, kind = model.fitted, kind or outputs.output_format(path, options.memberships)
-    n_top = top_count(options.memberships)
-    precision = "float32" if n_top or not options.memberships else options.memberships
-    destination = Destination(path, options.overwrite, options.storage_options, X)
-    names = ["label", *(TOP_LAYERS if n_top else model.layers[1:] if options.memberships else ())]
-    names += ["uncertainty"] * bool(options.uncertainty)
-    n_lines = min(n_top or fitted.n_clusters, fitted.n_clusters)
-    result_bytes = 8 * sum(1 if name in ONE_PER_ROW else n_lines for name in names)
-    table = model.read_fitted(X, aligned, options.sample_weight, result_bytes=result_bytes)
-    outputs.check_samples(table, kind)
-    predictor = fitted.predictor(table, names).of_top(n_top, model.layers[1])
-    jobs, centers = _describing_jobs(table, predictor), center_variables(fitted)
-    if kind == "zarr":
-        table, chunks = on_stored_chunks(table, result_bytes)
-        with destination.staged() as url:
-            group = ResultGroup(url, destination.storage_options)
-            later = chunks[0] if table.frame.seams else 0
-            riders = group.add_variables(centers, coordinates_of(table).coords, later)
-            shapes = table.sample_shape, chunks, n_lines
-            store = group.add_layers(names, precision, table.frame, *shapes)
-            writing = [WriteLayers(predictor, store), WriteRiders(store), *jobs]
-            table = with_riders(table, riders)
-            _, _, *sums = single_pass(table, predictor.preparation, writing, math.prod(chunks))
-            group.seal(attributes := _attributes(model, table, predictor, jobs, sums))
-    else:
-        table, blocks = on_small_blocks(table, result_bytes)
-        layout = Layout(table, blocks, names, precision, n_lines)
-        with (
-            destination.local_file() as local,
-            contextlib.closing(outputs.file_writer(local, path, layout, centers)) as writer,
-        ):
-            sums = stream_layers(layout, predictor, jobs, writer)
-            writer.seal(attributes := _attributes(model, table, predictor, jobs, sums))
-    return dict(from_plain(attributes[SUMMARY_ATTRIBUTE]))
+    fitted = model.fitted
+    with Result(model.layers, X, path, options, kind) as result:
+        # A store is written a chunk at a time, however large the blocks are.
+        result_bytes = 0 if result.kind == "zarr" else result.row_bytes(fitted)
+        table = model.read_fitted(X, aligned, options.sample_weight, result_bytes=result_bytes)
+        result.check(table)
+        with Passes(table, model.verbose, keep=False) as passes:
+            result.write(fitted, passes)
+        return result.seal(model)
 
 
 def write_file(
@@ -163,17 +240,15 @@ def _describing_jobs(table: Table, predictor: Predictor) -> list[Job]:
     return jobs
 
 
-def _attributes(
-    model: Storable, table: Table, predictor: Predictor, jobs: Sequence[Job], sums: Sequence[Sums]
-) -> dict[str, str]:
-    """The model and the summary as JSON, from the results of `_describing_jobs`."""
+def _summary(table: Table, predictor: Predictor, jobs: Sequence[Job], sums: Sequence[Sums]) -> str:
+    """The summary as JSON, from the results of `_describing_jobs`."""
     skipped = table.n_rows - sums[0]["rows"][0]
     described: dict[str, Any] = {**sums[0], "skipped": skipped, "carried": table.frame.carried}
     if isinstance(extents := jobs[-1], Extents):
         described |= extents.described(sums[-1], sums[0]["sizes"])
     if isinstance(draw := jobs[-1], Draw) and len(sample := draw.sample(sums[-1])):
         described["projection"] = _projection(predictor, sample, table.schema.n_features)
-    return {MODEL_ATTRIBUTE: model_text(model), SUMMARY_ATTRIBUTE: json.dumps(to_plain(described))}
+    return json.dumps(to_plain(described))
 
 
 def _projection(predictor: Predictor, sample: Sample, n_features: int) -> dict[str, np.ndarray]:

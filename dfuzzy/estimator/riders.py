@@ -16,6 +16,8 @@ _RIDER = "rider:"
 
 def with_riders(table: Table, riders: Mapping[str, Any]) -> Table:
     """The table with Dask arrays along its rows as more columns."""
+    if not riders:
+        return table
     columns = {
         _RIDER + name: x.rechunk(table.on_samples(table.values.chunks), method="tasks")
         for name, x in riders.items()

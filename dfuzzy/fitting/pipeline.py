@@ -9,7 +9,7 @@ import numpy as np
 from dfuzzy.fitting.fitted import Diagnostic, Fitted
 from dfuzzy.fitting.fuzzifier import choose_m
 from dfuzzy.fitting.ordering import standard_order
-from dfuzzy.fitting.rows import Task, surveyed
+from dfuzzy.fitting.rows import Output, Task, surveyed
 from dfuzzy.fitting.samples import Overview
 from dfuzzy.fitting.search import Formulation, solve_model
 from dfuzzy.fitting.solver import Solution
@@ -27,12 +27,14 @@ class Algorithm(Protocol):
         """Why the fit may be of no use."""
 
 
-def fit(task: Task, algorithms: Sequence[Algorithm]) -> list[tuple[Fitted, np.ndarray | None]]:
+def fit(
+    task: Task, algorithms: Sequence[Algorithm], output: Output | None = None
+) -> list[tuple[Fitted, np.ndarray | None]]:
     """Survey, solve, assess and diagnose. Rows that are in memory get their labels too."""
     with surveyed(task) as rows:
         pairs = list(zip(algorithms, rows.overviews, strict=True))
         solutions = rows.drive([algorithm.solve(overview) for algorithm, overview in pairs])
-        assessed = rows.assess(solutions)
+        assessed = rows.assess(solutions, output=output)
     return [
         (replace(fitted, diagnostics=(*algorithm.diagnose(overview, fitted),)), more.get("labels"))
         for (algorithm, overview), (fitted, more) in zip(pairs, assessed, strict=True)

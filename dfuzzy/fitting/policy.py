@@ -12,6 +12,8 @@ _LARGEST_SAMPLE = 2**17  # rows; more save a pass too seldom to pay
 _CACHED_VALUES = 2**22  # a sample of wide rows is cut to this, to stay in the processor's cache
 _MOST_VALUES = 2**26  # half a gigabyte, for the very widest
 _LEAST_CORESET = _OWN_SAMPLE // _SAMPLED
+_LEAST_STRIDE = 32  # so that all the steps on the large sample cost about one pass in memory
+_LARGE_SAMPLE_BYTES = 2**26  # a few million narrow rows, whose one leap lands within 1e-4
 SEARCH_STEPS = 64  # about what one swap search makes
 
 
@@ -21,6 +23,14 @@ def sample_size(n_rows: int, n_features: int, n_clusters: int) -> int:
     size = n_rows if n_rows <= _OWN_SAMPLE else max(n_rows // _SAMPLED, least)
     wide = min(max(_CACHED_VALUES // n_features, 2 * _LEAST_CORESET), _MOST_VALUES // n_features)
     return max(min(size, _LARGEST_SAMPLE, wide), _ROWS_PER_CLUSTER * n_clusters)
+
+
+def large_sample_stride(n_rows: int, row_bytes: int, n_sampled: int, memory: int) -> int | None:
+    """One row in how many the large sample takes; None if it would be no larger than the other."""
+    # A power of two, so that the memory that happens to be free seldom changes the sample.
+    room = min(_LARGE_SAMPLE_BYTES, 2 ** (memory.bit_length() - 4))
+    stride = max(_LEAST_STRIDE, -(-n_rows * row_bytes // room))
+    return stride if n_rows // stride > n_sampled else None
 
 
 def coreset_size(n_rows: int, n_clusters: int) -> int:

@@ -4,13 +4,14 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from functools import cached_property
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
 from dfuzzy.fitting.checkpoint import Checkpoint
 from dfuzzy.fitting.fitted import Fitted
-from dfuzzy.fitting.policy import sample_size
+from dfuzzy.fitting.policy import large_sample_stride, sample_size
 from dfuzzy.fitting.rule import Assessment
 from dfuzzy.fitting.samples import Overview, ScaledSample
 from dfuzzy.fitting.scaling import Treatment
@@ -18,8 +19,9 @@ from dfuzzy.fitting.solver import Solution
 from dfuzzy.fitting.summary import Summary
 from dfuzzy.fitting.survey import take_survey
 from dfuzzy.io.table import Table
+from dfuzzy.kernels.sweep import Preparation
 from dfuzzy.runtime.jobs import Job, Procedure, Sums, drive, together
-from dfuzzy.runtime.memory import Needs
+from dfuzzy.runtime.memory import Needs, current_machines
 from dfuzzy.runtime.passes import Passes
 
 T = TypeVar("T")
@@ -27,6 +29,15 @@ T = TypeVar("T")
 _SAMPLE_COPIES = 3  # in the calling process: as drawn, scaled, and one more to work on
 _SCRATCH_BYTES = 2**13
 _STATE_COPIES = 32  # the solver's past states and steps, and those of rival starts
+
+
+class Output(Protocol):
+    """Writes a result in a fit's closing pass. If called again, it discards what it wrote."""
+
+    def __call__(
+        self, fitted: Fitted, passes: Passes, preparation: Preparation, jobs: Sequence[Job]
+    ) -> list[Sums]:
+        """Make a pass that also runs `jobs`, and return their results."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +58,15 @@ class Task:
         """The rows to draw for each context."""
         return sample_size(self.table.n_rows, self.table.width, max(self.shapes)[0])
 
+    @cached_property
+    def stride(self) -> int | None:
+        """That of the large sample. It saves reads, and so is only for one model on lazy rows."""
+        table = self.table
+        if not table.is_lazy or len(self.shapes) > 1 or table.n_rows <= self.sample_size:
+            return None
+        memory = current_machines().memory_each
+        return large_sample_stride(table.n_rows, table.row_bytes + 4, self.sample_size, memory)
+
     @property
     def needs(self) -> Needs:
         """The memory that the samples, the clusters and their sums take."""
@@ -56,7 +76,8 @@ class Task:
         client = _SAMPLE_COPIES * 8 * drawn * table.width + _STATE_COPIES * states
         # A task has the states and their sums, and for each cluster a few lines of a tile.
         scratch = _SCRATCH_BYTES * sum(count for count, _ in self.shapes)
-        return Needs(client, 2 * states + scratch, drawn * table.row_bytes)
+        large = table.n_rows // self.stride * (table.row_bytes + 4) if self.stride else 0
+        return Needs(client, 2 * states + scratch, drawn * table.row_bytes, large)
 
 
 class SurveyedRows:
@@ -65,7 +86,7 @@ class SurveyedRows:
     def __init__(self, task: Task, passes: Passes, checkpoint: Checkpoint | None) -> None:
         table, seed = task.table, checkpoint.seed if checkpoint else task.seed
         raw, contexts = task.treatment.raw(table), list(dict.fromkeys(task.contexts))
-        survey = take_survey(table, passes, raw, task.sample_size, seed, contexts)
+        survey = take_survey(table, passes, raw, task.sample_size, seed, contexts, task.stride)
         if checkpoint:
             checkpoint.match(survey)
         scaling = task.treatment.scaling(table, survey)
@@ -86,16 +107,48 @@ class SurveyedRows:
         return drive(together(procedures), self._make_pass)
 
     def assess(
-        self, solutions: Sequence[Solution], *, summarize: bool = False
+        self,
+        solutions: Sequence[Solution],
+        *,
+        summarize: bool = False,
+        output: Output | None = None,
     ) -> list[tuple[Fitted, Sums]]:
-        """The closing pass: each solution's record, with its `Summary` or any `labels`."""
+        """The closing pass: each solution's record, with its `Summary` or any `labels`.
+
+        The pass also makes a solution's check, and writes `output`. If the check fails, the solver
+        goes on and the pass is made again.
+        """
+        while check := solutions[0].check:
+            (hope,) = solutions  # models that share their passes have no checks
+            found = None
+            if not (results := self._checkpoint and self._checkpoint.replay([check.job])):
+                found, results = self._close(solutions, summarize, output, [check.job])
+                if self._checkpoint:
+                    self._checkpoint.record([check.job], results)
+            (solution,) = solutions = self.drive([check.resume(results[0])])
+            if found and np.array_equal(solution.state, hope.state):
+                ending = np.array(solution.history), solution.converged
+                return [(replace(x, history=ending[0], converged=ending[1]), y) for x, y in found]
+        return self._close(solutions, summarize, output, [])[0]
+
+    def _close(
+        self,
+        solutions: Sequence[Solution],
+        summarize: bool,
+        output: Output | None,
+        checks: Sequence[Job],
+    ) -> tuple[list[tuple[Fitted, Sums]], list[Sums]]:
         table, jobs = self._task.table, list[Any]()
         records = [self._record(solution) for solution in solutions]
         for solution, fitted in zip(solutions, records, strict=True):
             labels = None if table.is_lazy or summarize else np.empty(table.n_rows, np.int32)
             jobs.append(Assessment(solution.rule, fitted.state, labels))
         jobs += [Summary(job.rule, job.state) for job in jobs if summarize]
-        results, found = self._passes.run(self._preparation, jobs), []
+        if output:
+            results = output(records[0], self._passes, self._preparation, [*jobs, *checks])
+        else:
+            results = self._passes.run(self._preparation, [*jobs, *checks])
+        found = []
         for k, (fitted, job, sums) in enumerate(zip(records, jobs, results, strict=False)):
             fitted = replace(
                 fitted,
@@ -106,7 +159,7 @@ class SurveyedRows:
             )
             labelled = {} if job.labels is None else {"labels": job.labels}
             found.append((fitted, results[len(records) + k] if summarize else labelled))
-        return found
+        return found, results[len(jobs) :]
 
     def _record(self, solution: Solution) -> Fitted:
         """The record of a solution, but for what the closing pass will find."""

@@ -14,7 +14,7 @@ from dfuzzy.fitting.sampling import Draw, FarDraw, Sample
 from dfuzzy.fitting.scaling import Scaling
 from dfuzzy.fitting.steppers import Point
 from dfuzzy.fitting.survey import Survey
-from dfuzzy.kernels import rules
+from dfuzzy.kernels import rules, sums
 from dfuzzy.kernels.sweep import Preparation, Sweep
 from dfuzzy.runtime.jobs import Job, Sums
 from dfuzzy.runtime.threads import run_in_memory
@@ -85,6 +85,15 @@ class ScaledSample:
         weights, context = self.sample.weights, self.context
         return weights * self.sample.block.columns[context] ** 2 if context else weights
 
+    @property
+    def effective_size(self) -> float:
+        """As how many usable rows of equal weight it counts."""
+        sweep = self.sweep()
+        weights = replace(EUCLIDEAN, context=self.context).weights(sweep)
+        total, squares = sums.totals(sweep, weights), sums.dots(sweep, weights, weights)
+        sweep.run()
+        return float(total[0] ** 2 / squares[0]) if squares[0] else 0.0
+
     @cached_property
     def _scaled(self) -> tuple[np.ndarray, np.ndarray | None]:
         sweep = self.sweep()
@@ -145,6 +154,7 @@ class Overview:
     scaling: Scaling
     seed: int
     progress: Progress | None = None
+    large_sample: ScaledSample | None = None  # see `strata`; only to iterate on
 
     @classmethod
     def of(
@@ -158,7 +168,13 @@ class Overview:
         coreset = sample.redrawn(FarDraw(size, seed + 1, sample.context, **favour))
         counts = survey.weight, survey.n_samples, survey.n_skipped
         is_complete = sample.sample.is_complete
-        return cls(sample, coreset, is_complete, mean, variance, *counts, scaling, seed)
+        overview = cls(sample, coreset, is_complete, mean, variance, *counts, scaling, seed)
+        if survey.large_sample is None:
+            return overview
+        large = replace(sample, sample=survey.large_sample)
+        # Unlike the other, it pays no heed to weights and gaps, which can leave little of it.
+        is_better = large.effective_size > len(sample)
+        return replace(overview, large_sample=large if is_better else None)
 
     @property
     def n_features(self) -> int:
@@ -175,13 +191,18 @@ class Overview:
         """The machine epsilon of the passes."""
         return float(np.finfo(self.sample.preparation.dtype).eps)
 
+    @property
+    def best_sample(self) -> ScaledSample:
+        """The sample whose fixed points lie closest to those of all the rows."""
+        return self.large_sample or self.sample
+
     def rng(self, *purpose: int) -> np.random.Generator:
         """A generator of its own for each purpose, so that none disturbs another."""
         return np.random.default_rng([self.seed, *purpose])
 
     def in_miniature(self) -> "Overview":
         """As if the coreset were all the data. `coreset.run` then makes the passes."""
-        return replace(self, sample=self.coreset, is_complete=True)
+        return replace(self, sample=self.coreset, is_complete=True, large_sample=None)
 
     def far_draw(self, centers: np.ndarray, limit: float) -> FarDraw:
         """The job that samples the rows whose squared distance from `centers` exceeds `limit`."""
@@ -194,4 +215,4 @@ class Overview:
             rows.with_far_rows(far, draw.centers, draw.limit)
             for rows in (self.sample, self.coreset)
         )
-        return replace(self, sample=sample, coreset=coreset)
+        return replace(self, sample=sample, coreset=coreset, large_sample=None)

@@ -11,7 +11,7 @@ from dfuzzy.fitting.policy import RIVALS, ROUGH
 from dfuzzy.fitting.rule import Iteration, Rule
 from dfuzzy.fitting.samples import Overview
 from dfuzzy.fitting.seeding import Seeder, first_lowest, is_distinct
-from dfuzzy.fitting.solver import Solution, Stopping, as_point, converge_on, iterate
+from dfuzzy.fitting.solver import Solution, Stopping, as_point, checked, converge_on, iterate
 from dfuzzy.fitting.starts import MANY_CLUSTERS, Setup
 from dfuzzy.fitting.steppers import Anderson, Corrected, Forecast, Point, Stepper
 from dfuzzy.runtime.jobs import Procedure, together
@@ -44,7 +44,8 @@ def solve_model(setup: Setup, formulate: Formulation) -> Procedure[Solution]:
 def minimize(setup: Setup, rule: Rule, starts: list[np.ndarray]) -> Procedure[Solution]:
     """Race the starts, take those that remain to fixed points of all the rows, keep the best."""
     finalists = race(setup, rule, starts)
-    solutions = yield from together([_solve(setup, setup.bind(rule), x) for x in finalists])
+    runs = [_solve(setup, setup.bind(rule), x) for x in finalists]
+    solutions = yield from together(runs if len(runs) == 1 else [checked(run) for run in runs])
     return min(solutions, key=lambda solution: solution.history[-1])
 
 
@@ -55,7 +56,7 @@ def stage(
     settings = setup.settings
     tol, max_iter = tol or settings.tol or 1e-10, max(settings.max_iter, _STAGE_STEPS)
     staged = replace(setup, settings=replace(settings, max_iter=max_iter, tol=tol), history=[])
-    return minimize(staged, rule, starts)
+    return checked(minimize(staged, rule, starts))
 
 
 def approach(
@@ -114,8 +115,9 @@ def _solve(setup: Setup, rule: Rule, state: np.ndarray) -> Procedure[Solution]:
             is_centers = state.shape[1] == len(overview.mean)
             if settings.searches and setup.reach is None and is_centers and len(state) > 1:
                 overview, start = yield from _scout(overview, rule, state)
-        on_sample, distance = partial(overview.sample.evaluate, rule), settings.tol * overview.scale
-        stepper = Corrected(on_sample, distance) if rule.is_smooth else Anderson()
+        on_sample = partial(overview.best_sample.evaluate, rule)
+        scales = settings.tol * overview.scale, overview.scale * bool(overview.large_sample)
+        stepper = Corrected(on_sample, *scales) if rule.is_smooth else Anderson()
         stepper = Forecast(on_sample) if rule.membership.is_crisp else stepper
         # Surplus centres take many passes to settle, and where they do hardly changes a ranking.
         stopping = Stopping(1 if settings.is_trial else settings.max_iter, *[settings.tol] * 2)
@@ -126,6 +128,8 @@ def _solve(setup: Setup, rule: Rule, state: np.ndarray) -> Procedure[Solution]:
 def _converge_on_samples(overview: Overview, rule: Rule, state: np.ndarray) -> np.ndarray:
     for rows in (overview.coreset, overview.sample):
         state = converge_on(rows, overview, rule, state)
+    if overview.large_sample:
+        state = converge_on(overview.large_sample, overview, rule, state, ROUGH / 4)
     return state
 
 

@@ -2,8 +2,10 @@
 
 import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +17,8 @@ from dfuzzy.runtime.jobs import Procedure, Sums, drive
 
 logger = logging.getLogger("dfuzzy")
 
+_CONFIRMING = 0.8  # of the tolerance, as a checking leap; the rest is for that leap's own error
+
 
 @dataclass(frozen=True)
 class Stopping:
@@ -25,6 +29,13 @@ class Stopping:
     gain: float  # of the objective, relative; for rules that are not smooth
 
 
+class Check(NamedTuple):
+    """The iteration that will tell whether a solution stands, and what to do with its result."""
+
+    job: Iteration
+    resume: Callable[[Sums], Procedure["Solution"]]  # which gives the same state, if it stands
+
+
 @dataclass(frozen=True)
 class Solution:
     """Where the solver ended."""
@@ -33,10 +44,24 @@ class Solution:
     state: np.ndarray
     history: list[float]  # the objective at the start of each iteration
     converged: bool
+    check: Check | None = None  # still to be made, so that the closing pass can make it
 
     def reordered(self, order: np.ndarray) -> "Solution":
         """With the clusters renumbered."""
-        return replace(self, rule=self.rule.reordered(order), state=self.state[order])
+        check = self.check and Check(self.check.job, partial(_resumed, self.check, order))
+        return replace(self, rule=self.rule.reordered(order), state=self.state[order], check=check)
+
+
+def _resumed(check: Check, order: np.ndarray, sums: Sums) -> Procedure[Solution]:
+    return (yield from check.resume(sums)).reordered(order)
+
+
+def checked(procedure: Procedure[Solution]) -> Procedure[Solution]:
+    """A procedure's solution, after any check in a pass of its own."""
+    solution = yield from procedure
+    while check := solution.check:
+        solution = yield from check.resume(*(yield [check.job]))
+    return solution
 
 
 def iterate(
@@ -47,10 +72,28 @@ def iterate(
     stopping: Stopping,
     history: Sequence[float] = (),
 ) -> Procedure[Solution]:
-    """Iterate from a state, or from a point that a pass has just evaluated, after `history`."""
+    """Iterate from a state, or from a point that a pass has just evaluated, after `history`.
+
+    A hopeful stepper's solution comes with a check that is still to be made.
+    """
     point = start if isinstance(start, Point) else (yield from _evaluate(rule, start))
     history, distance = [*history, point.objective], stopping.tol * overview.scale
     rounding = max(8 * overview.precision, 1e-13)
+
+    def better(trial: Point) -> Point:
+        # The safeguard is free: the pass that tests a leap is also the next iteration.
+        if trial.is_finite and trial.objective - point.objective <= rounding * point.magnitude:
+            return trial
+        stepper.reject(trial)
+        return point
+
+    def resume(job: Iteration, sums: Sums) -> Procedure[Solution]:
+        reached = better(as_point(job, sums))
+        solution = yield from iterate(overview, rule, reached, stepper, stopping, history)
+        is_close = np.abs(solution.state - job.state).max() <= _CONFIRMING * distance
+        is_next = solution.converged and len(solution.history) == len(history) + 1
+        return replace(solution, state=job.state) if is_next and is_close else solution
+
     while True:
         candidate = safe = None
         if (empty := point.mass.max(axis=1) <= 0).any():
@@ -69,13 +112,11 @@ def iterate(
             stepper.reset()
         if len(history) >= stopping.max_iter:
             return Solution(rule, safe, history, np.array_equal(safe, point.state))
+        if stepper.is_hopeful and candidate is not safe:
+            job = Iteration(rule, candidate)
+            return Solution(rule, candidate, history, False, Check(job, partial(resume, job)))
         trial = yield from _evaluate(rule, candidate)
-        # The safeguard is free: the pass that tests a leap is also the next iteration.
-        rise = trial.objective - point.objective
-        if candidate is safe or (trial.is_finite and rise <= rounding * point.magnitude):
-            point = trial
-        else:
-            stepper.reject(trial)
+        point = trial if candidate is safe else better(trial)
         history.append(point.objective)
 
 

@@ -59,6 +59,8 @@ def _size(array: np.ndarray) -> float:
 class Stepper:
     """The textbook's iteration."""
 
+    is_hopeful = False  # whether the last proposal is likely, but not known, to be close enough
+
     def __init__(self) -> None:
         self._last_size = 0.0
 
@@ -151,9 +153,16 @@ class Corrected(Stepper):
     """
 
     _ACCURACY = 0.02  # of a leap; the fitted defect is no better
+    # A first leap is as long as the sample's error, and the sample's Jacobian is off by about as
+    # much, so it misses by a multiple of its square, in standard deviations.
+    _MISS = 3.0
 
-    def __init__(self, on_sample: Callable[[np.ndarray], Point], distance: float) -> None:
+    def __init__(
+        self, on_sample: Callable[[np.ndarray], Point], distance: float, scale: float = 0
+    ) -> None:
+        """With the data's `scale`, the first leap is made exactly, in the hope that it will do."""
         self._on_sample, self._distance = on_sample, distance
+        self._hopeful_leap = (distance * scale / self._MISS) ** 0.5
         self.reset()
 
     def reset(self) -> None:
@@ -170,6 +179,7 @@ class Corrected(Stepper):
 
     def propose(self, point: Point) -> tuple[np.ndarray, float]:
         restraint = self._restraint
+        self.is_hopeful = False
         self._restraint /= 8 if self._last_size else 1
         if not point.step_size or restraint > 1:
             self._last_size = point.step_size
@@ -177,6 +187,7 @@ class Corrected(Stepper):
         candidate = self._settle(point, self._correction(point, restraint))
         size, last = _size(candidate - point.state), self._last_size
         self._last_size = size
+        self.is_hopeful, self._hopeful_leap = size < self._hopeful_leap, 0.0
         # The leap covers the distance, but for the share by which leaps have been shrinking.
         share = min(max(size / last, 0.1), 1) if last else 1
         return candidate, size * share * (1 + _SLOWEST * restraint)
@@ -214,7 +225,8 @@ class Corrected(Stepper):
             leap = _size(candidate - start.state)
             if leap > reach:  # the corrected sample may have no minimum
                 return start.mapped
-            if distance <= max(self._ACCURACY * leap, self._distance / 8):
+            accuracy = self._ACCURACY if leap > self._hopeful_leap else 0
+            if distance <= max(accuracy * leap, self._distance / 8):
                 return candidate
             plain = self._on_sample(candidate)
             mass = np.maximum(plain.mass, start.mass / 2 + 1e-300)

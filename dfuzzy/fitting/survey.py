@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dfuzzy.fitting.sampling import Draw, Sample, gather
+from dfuzzy.fitting.strata import StratifiedDraw
 from dfuzzy.io.table import Table
 from dfuzzy.kernels import rules, sums, survey
 from dfuzzy.kernels.sweep import Block, Preparation, Sweep
@@ -31,6 +32,7 @@ class Survey:
     reach: np.ndarray  # (2, features): the lowest and highest values
     length: np.ndarray  # of each feature, as a vector of all usable rows, whatever their weight
     samples: dict[str | None, Sample]  # by context
+    large_sample: Sample | None = None
 
 
 class _Moments(Job):
@@ -95,12 +97,18 @@ def take_survey(
     size: int,
     seed: int,
     contexts: Sequence[str | None],
+    stride: int | None = None,
 ) -> Survey:
-    """Survey the rows as `raw` prepares them, with a sample of `size` rows for each context."""
+    """Survey the rows as `raw` prepares them, with a sample of `size` rows for each context.
+
+    With `stride`, one row in that many goes into a large sample.
+    """
     # Without weights it is known beforehand which priorities can make the sample.
     bar = table.n_rows / size if table.n_rows > size and not table.columns else 0.0
     draws = [Draw(size, seed, context, bar) for context in contexts]
-    found, *drawn = passes.run(raw, [_Moments(), *draws])
+    strata = [StratifiedDraw(stride, seed)] if stride else []
+    found, *drawn = passes.run(raw, [_Moments(), *draws, *strata])
+    stratified = drawn.pop() if strata else {}
     n_samples = int(found["count"][0])
     _validate(table, found, n_samples, raw)
     if bar and 16 * n_samples < table.n_rows:  # nearly all was nodata, which left too few rows
@@ -128,6 +136,7 @@ def take_survey(
         np.array([-found["reach"][1], found["reach"][0]]),
         np.sqrt(found["squares"]),
         samples,
+        strata[0].sample(stratified, Sample.of(extremes)) if strata else None,
     )
 
 

@@ -156,7 +156,7 @@ def _on_one_grid(
         slabs = grid.slabs(chunks, row_bytes, chunk_bytes, n_parts, sizing)
         pieces = [_in_slabs(piece, slabs, n_parts) for piece in pieces]
         chunks, reads = slabs.grid, (chunk_bytes, slabs.held_bytes)
-        sizing = replace(sizing, largest_bytes=sizing.step_bytes)
+        sizing = replace(sizing, largest_bytes=sizing.step_bytes, whole_bytes=0)
     chunks = grid.divided(chunks, row_bytes, sizing)
     # Dask's own plan for many cuts would go through larger chunks, across slabs.
     plan = {"threshold": math.inf} if reads[1] else {}

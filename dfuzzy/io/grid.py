@@ -30,6 +30,7 @@ class Sizing:
     working_bytes: float = math.inf  # what one worker can spend on rows
     workers: int = 1
     reads_ahead: bool = False  # whether a thread starts a read before its last one has been used
+    whole_bytes: int = 0  # chunks up to this size are not cut, even if above `largest_bytes`
 
     @property
     def threads_each(self) -> int:
@@ -105,7 +106,7 @@ def divided(grid: Grid, row_bytes: int, sizing: Sizing) -> Grid:
         return grid  # it could not be read to be cut, and the plan will refuse it
     row_bytes += sizing.result_bytes
     target = _target_rows(grid, row_bytes, sizing)
-    fits = math.prod(largest(grid)) * row_bytes <= sizing.largest_bytes
+    fits = math.prod(largest(grid)) * row_bytes <= max(sizing.largest_bytes, sizing.whole_bytes)
     if fits and math.prod(map(len, grid)) >= sizing.threads:
         return grid
     return _cut(grid, target)
@@ -120,6 +121,24 @@ def _cut(grid: Grid, most_rows: int) -> Grid:
         step = math.ceil(max(lengths) / pieces)
         axes[axis] = tuple(n for length in lengths for n in regular([length], [step])[0])
     return tuple(axes)
+
+
+def tiling(
+    shape: Sequence[int], block_shape: Sequence[int], most_rows: int
+) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """A block shape near the given one, and that of tiles of consecutive rows which fill it."""
+    block, tile = list(block_shape), list(block_shape)
+    for axis, length in enumerate(block_shape):
+        most = max(most_rows // math.prod(block_shape[axis + 1 :]), 1)
+        if length <= most:
+            continue
+        counts = range(fewest := math.ceil(length / most), 4 * fewest)
+        if length == shape[axis]:  # the last tile may be short
+            tile[axis] = math.ceil(length / fewest)
+        else:  # other blocks would have to be put together from these, so a divisor is better
+            tile[axis] = length // next((n for n in counts if length % n == 0), fewest)
+            block[axis] -= length % tile[axis]
+    return tuple(block), tuple(tile)
 
 
 def needs_slabs(grid: Grid, row_bytes: int, sizing: Sizing) -> bool:

@@ -10,7 +10,7 @@ from dask.task_spec import Task, TaskRef
 import dfuzzy
 from dfuzzy.io.table import Place, Table
 from dfuzzy.kernels.sweep import Preparation
-from dfuzzy.runtime.jobs import Job, Sums, merge_results, run_jobs
+from dfuzzy.runtime.jobs import Job, Split, Sums, merge_results, run_in_parts
 from dfuzzy.runtime.memory import NO_NEEDS, Needs, current_machines, plan_memory
 from dfuzzy.runtime.reads import Reads
 from dfuzzy.runtime.residents import ClusterResidents, LocalResidents
@@ -63,8 +63,10 @@ class _Merge:
 class _Sweep:
     """What a task does to some blocks. A class, so that Dask does not search its contents."""
 
-    def __init__(self, preparation: Preparation, merge: _Merge, places: dict[int, Place]) -> None:
-        self.preparation, self.merge, self.places = preparation, merge, places
+    def __init__(
+        self, preparation: Preparation, merge: _Merge, places: dict[int, Place], split: Split | None
+    ) -> None:
+        self.preparation, self.merge, self.places, self.split = preparation, merge, places, split
         self.version = dfuzzy.__version__
 
     def __dask_tokenize__(self) -> str:
@@ -78,7 +80,9 @@ class _Sweep:
             for k, (index, place) in enumerate(self.places.items())
         )
         return self.merge.join(
-            Branches({(1, index): run_jobs(block, self.preparation, self.merge.jobs)})
+            Branches(
+                {(1, index): run_in_parts(block, self.preparation, self.merge.jobs, self.split)}
+            )
             for index, block in blocks
         )
 
@@ -95,12 +99,15 @@ class LazyRows:
             else LocalResidents(self.plan, self._keys, Reads(table))
         )
 
-    def run(self, preparation: Preparation, jobs: Sequence[Job]) -> list[Sums]:
+    def run(
+        self, preparation: Preparation, jobs: Sequence[Job], split: Split | None = None
+    ) -> list[Sums]:
         """One pass."""
         name, merge = uuid.uuid4().hex, _Merge(jobs)
         graph, results = {}, []
         for group in self._residents.groups():
-            sweep = _Sweep(preparation, merge, {block: self._places[block] for block in group})
+            places = {block: self._places[block] for block in group}
+            sweep = _Sweep(preparation, merge, places, split)
             inputs = [TaskRef(key) for block in group for key in self._keys[block]]
             results.append(key := (f"sweep-{name}", group[0]))
             graph[key] = Task(key, sweep, *inputs)

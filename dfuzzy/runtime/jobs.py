@@ -11,6 +11,7 @@ from dfuzzy.kernels.sweep import Block, Preparation, Sweep
 
 T = TypeVar("T")
 Sums = dict[str, np.ndarray]
+Split = Callable[[Block], Iterable[Block]]  # cuts a block into parts, for jobs with large results
 
 
 class Job(ABC):
@@ -45,6 +46,14 @@ def run_jobs(block: Block, preparation: Preparation, jobs: Sequence[Job]) -> lis
     bound = [job.bind(sweep) for job in jobs]
     sweep.run()
     return [job.finish(block, sums) for job, sums in zip(jobs, bound, strict=True)]
+
+
+def run_in_parts(
+    block: Block, preparation: Preparation, jobs: Sequence[Job], split: Split | None
+) -> list[Sums]:
+    """Run jobs on a block, in a sweep for each of its parts."""
+    parts = split(block) if split else [block]
+    return merge_results(jobs, (run_jobs(part, preparation, jobs) for part in parts))
 
 
 def merge_results(jobs: Sequence[Job], results: Iterable[list[Sums]]) -> list[Sums]:

@@ -19,6 +19,9 @@ USABLE_SHARE = 0.6  # of a worker's limit; Dask starts to spill at 0.6 to 0.7
 _LEAST_PROCESS_BYTES = 330 * _MIB  # the same, without a margin
 _LEAST_WORKING_BYTES = 32 * _MIB
 _LARGEST_BLOCK = 512 * _MIB
+_WHOLE_BYTES = (
+    32 * _MIB
+)  # a chunk is decoded whole anyway, so cutting a smaller one only adds tasks
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,12 @@ class Needs:
     client_bytes: int = 0  # in the calling process: the sample and its copies
     task_bytes: int = 0  # in each running task: scratch and partial sums
     drawn_bytes: int = 0  # the most rows that a task, or a merged result, holds for the sample
+    pooled_bytes: int = 0  # of the large sample, which is held once in parts and once whole
+
+    @property
+    def sample_bytes(self) -> int:
+        """What both samples take in the calling process."""
+        return self.client_bytes + 2 * self.pooled_bytes
 
 
 NO_NEEDS = Needs()
@@ -58,6 +67,7 @@ class Machines:
             self.working_bytes,
             self.workers,
             reads_ahead=bool(self.client),
+            whole_bytes=0 if result_bytes else _WHOLE_BYTES,
         )
 
     def room_each(self, busy_bytes: int) -> int:
@@ -131,7 +141,7 @@ class Plan:
         own = 0 if self.machines.client else self.needs.client_bytes
         n_results = self.n_tasks + waiting
         drawn = min(n_results * self.needs.drawn_bytes, sum(self.block_bytes))  # no row twice
-        return n_results * self.needs.task_bytes + drawn + own
+        return n_results * self.needs.task_bytes + drawn + own + 2 * self.needs.pooled_bytes
 
     @property
     def busy_bytes(self) -> int:
@@ -159,7 +169,7 @@ class Plan:
                 f"resident  {len(kept):,} blocks, {format_bytes(sum(kept))}"
                 + ", in memory already" * self.is_persisted,
                 f"streamed  {len(streamed):,} blocks, {format_bytes(sum(streamed))} in each pass",
-                f"sample    {format_bytes(self.needs.client_bytes)} in this process",
+                f"sample    {format_bytes(self.needs.sample_bytes)} in this process",
                 f"sums      {format_bytes(self.needs.task_bytes)} for each task, with its scratch",
                 f"peak      {format_bytes(self.peak_bytes)} "
                 + ("on each worker" if machines.client else "in this process"),
@@ -209,9 +219,9 @@ def _plan_in_memory(table: Table, needs: Needs) -> Plan:
 def _checked(plan: Plan) -> Plan:
     """The plan, unless its reads and its needs alone exceed the memory."""
     machines, needs, read_bytes = plan.machines, plan.needs, plan.read_bytes
-    if machines.client and needs.client_bytes > max(free := _local_memory(), _LEAST_WORKING_BYTES):
+    if machines.client and needs.sample_bytes > max(free := _local_memory(), _LEAST_WORKING_BYTES):
         raise MemoryError(
-            f"the sample needs {format_bytes(needs.client_bytes)} in this process, and there is "
+            f"the sample needs {format_bytes(needs.sample_bytes)} in this process, and there is "
             f"{format_bytes(free)}; use more memory here, or fewer clusters or features"
         )
     process = _LEAST_PROCESS_BYTES

@@ -14,7 +14,7 @@ import numpy as np
 from dask.system import CPU_COUNT
 
 from dfuzzy.kernels.sweep import Block, Preparation
-from dfuzzy.runtime.jobs import Job, Sums, merge_results, run_jobs
+from dfuzzy.runtime.jobs import Job, Split, Sums, merge_results, run_in_parts
 from dfuzzy.runtime.workers import host_worker
 
 T = TypeVar("T")
@@ -77,9 +77,15 @@ def _each_slice(
 
 
 def run_in_memory(
-    block: Block, preparation: Preparation, jobs: Sequence[Job], length: int | None = None
+    block: Block,
+    preparation: Preparation,
+    jobs: Sequence[Job],
+    length: int | None = None,
+    split: Split | None = None,
 ) -> list[Sums]:
     """One pass over a block."""
     effort = 1 + max(job.scratch_lines for job in jobs) // 24
-    results = _each_slice(block, lambda part, _: run_jobs(part, preparation, jobs), length, effort)
+    results = _each_slice(
+        block, lambda part, _: run_in_parts(part, preparation, jobs, split), length, effort
+    )
     return merge_results(jobs, results)

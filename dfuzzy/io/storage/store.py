@@ -3,8 +3,8 @@
 import math
 import os
 import warnings
-from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
 import numpy as np
@@ -12,16 +12,22 @@ import numpy as np
 from dfuzzy.io import grid
 from dfuzzy.io.frames import Frame
 from dfuzzy.io.ranks import LABEL_LAYERS, line_dim
+from dfuzzy.io.storage.encoding import StoredLayer, send, sending
 from dfuzzy.io.storage.paths import is_remote
 from dfuzzy.io.storage.redaction import redacting
 from dfuzzy.io.storage.times import lazy_times_as_numbers
 from dfuzzy.io.table import Table
+from dfuzzy.kernels.packing import as_bytes
+from dfuzzy.kernels.sweep import Block
 
 ONE_PER_ROW = ("label", "uncertainty")
 PRECISIONS = ("float32", "float64", "uint8")
 _CHUNK_BYTES = 2**24
 PACKED_ONE, PACKED_MISSING = 254, 255
 _OUR_MARKER = "Object at .dfuzzy"  # zarr warns of the file that marks an unfinished write
+_UNSEEN = (
+    "a worker cannot see the output; write to a file system or object store that all workers share"
+)
 MEANINGS = {
     "label": "cluster number, or -1 for none",
     "membership": "share of the sample in each cluster",
@@ -33,13 +39,17 @@ MEANINGS = {
 
 
 def on_stored_chunks(table: Table, result_bytes: int) -> tuple[Table, tuple[int, ...]]:
-    """The table in blocks that are each one stored chunk, so that no two tasks share one."""
+    """A result's chunks, and the table in blocks of whole ones, so that no two tasks share one."""
     shape = table.sample_shape
     if not table.is_lazy:
         length = _CHUNK_BYTES // (result_bytes * math.prod(shape[1:]))
         return table, (min(max(length, 1), shape[0]), *shape[1:])
-    chunk_shape = grid.largest(table.on_samples(table.values.chunks))
-    return table.regridded(grid.regular(shape, chunk_shape)), chunk_shape
+    blocks = table.on_samples(table.values.chunks)
+    block_shape, chunk_shape = grid.tiling(
+        shape, grid.largest(blocks), max(_CHUNK_BYTES // result_bytes, 1)
+    )
+    wanted = grid.regular(shape, block_shape)
+    return table if wanted == blocks else table.regridded(wanted), chunk_shape
 
 
 @dataclass(frozen=True)
@@ -49,27 +59,42 @@ class LayerWriter:
     url: str = field(repr=False)
     storage_options: Mapping[str, Any] = field(repr=False)
     sample_shape: tuple[int, ...]
-    cluster_axis: int
+    chunk_shape: tuple[int, ...]
+    layers: Sequence[StoredLayer]
+
+    def parts(self, block: Block) -> Iterator[Block]:
+        """The rows of each stored chunk in a block. When they run out, all is in the store."""
+        _, shape = self._box(*block.positions(np.array([0, len(block.values) - 1])))
+        cut = [axis for axis, step in enumerate(self.chunk_shape) if step < shape[axis]]
+        axis = max(cut, default=0)  # the chunks have length 1 along those before it
+        whole = math.prod(shape[axis:])
+        step = self.chunk_shape[axis] * math.prod(shape[axis + 1 :])
+        with redacting(), sending():
+            if not (is_remote(self.url) or os.path.isdir(f"{self.url}/{self.layers[0].name}")):
+                raise FileNotFoundError(_UNSEEN)
+            for first in range(0, len(block.values), whole):
+                for start in range(first, first + whole, step):
+                    yield _part(block, start, min(start + step, first + whole))
 
     @redacting()
     def write(self, first: int, last: int, layers: Mapping[str, np.ndarray]) -> None:
-        """Store (lines, rows) arrays in the box whose corners are the rows `first` and `last`."""
-        corners = np.unravel_index([first, last], self.sample_shape)
-        region = [slice(int(start), int(end) + 1) for start, end in corners]
-        shape = [part.stop - part.start for part in region]
-        for name, values in layers.items():
-            array = self._open(name)
-            if array.dtype == np.uint8:
-                values = np.nan_to_num(np.rint(values * PACKED_ONE), nan=PACKED_MISSING)
-            where, values = list(region), values.reshape(len(values), *shape)
-            if name in ONE_PER_ROW:
-                values = values[0]
-            else:
-                where.insert(self.cluster_axis, slice(0, len(values)))
-                values = np.moveaxis(values, 0, self.cluster_axis)
-            if any(part.start % step for part, step in zip(where, array.chunks, strict=True)):
-                raise AssertionError("a block must start a stored chunk, or writers would collide")
-            array[tuple(where)] = np.ascontiguousarray(values, array.dtype)
+        """Store (lines, rows) arrays of one of `parts`, from the row `first` to the row `last`."""
+        corner, shape = self._box(first, last)
+        index, offset = np.divmod(corner, self.chunk_shape)
+        if offset.any() or np.greater(shape, self.chunk_shape).any():
+            raise AssertionError("a part must be one stored chunk, or writers would collide")
+        store = _store(self.url, self.storage_options)
+        for layer in self.layers:
+            values = layers[layer.name].reshape(-1, *shape)
+            if layer.dtype == np.uint8:
+                values = as_bytes(values, PACKED_ONE, PACKED_MISSING)
+            if encoded := layer.encode(values, self.chunk_shape):
+                send(store, layer.key(index.tolist()), encoded)
+
+    def _box(self, first: int, last: int) -> tuple[list[int], list[int]]:
+        """The corner and the shape of the box between two rows."""
+        start, end = np.transpose(np.unravel_index([first, last], self.sample_shape))
+        return start.tolist(), (end - start + 1).tolist()
 
     @redacting()
     def write_coordinates(self, first: int, columns: Mapping[str, np.ndarray]) -> None:
@@ -83,10 +108,13 @@ class LayerWriter:
         try:
             return zarr.open_array(_store(f"{self.url}/{name}", self.storage_options), mode="r+")
         except FileNotFoundError as error:
-            raise FileNotFoundError(
-                "a worker cannot see the output; write to a file system or object store "
-                "that all workers share"
-            ) from error
+            raise FileNotFoundError(_UNSEEN) from error
+
+
+def _part(block: Block, start: int, stop: int) -> Block:
+    """Whole runs of a block, or some rows of one run, which keep their positions."""
+    runs = block.positions(np.arange(start, stop, block.run_length))
+    return replace(block.take(slice(start, stop)), run_starts=runs)
 
 
 class ResultGroup:
@@ -137,8 +165,8 @@ class ResultGroup:
     ) -> LayerWriter:
         """Create empty layers, whose unwritten parts read as missing."""
         import zarr
-        from zarr.codecs import BloscCodec
 
+        layers = []
         for name in names:
             axes = list(zip(map(str, frame.dims), shape, chunk_shape, strict=True))
             if name not in ONE_PER_ROW:
@@ -149,6 +177,8 @@ class ResultGroup:
             if dtype == "uint8":
                 fill = PACKED_MISSING
                 attributes |= {"scale_factor": 1 / PACKED_ONE, "_FillValue": fill}
+            line_axis = None if name in ONE_PER_ROW else frame.cluster_axis
+            layers.append(StoredLayer(name, np.dtype(dtype), fill, line_axis))
             zarr.create_array(
                 _store(f"{self._url}/{name}", self._options),
                 shape=sizes,
@@ -157,9 +187,9 @@ class ResultGroup:
                 fill_value=fill,
                 dimension_names=dims,
                 attributes=attributes,
-                compressors=BloscCodec(cname="lz4", shuffle="shuffle"),
+                **layers[-1].codecs(len(shape)),
             )
-        return LayerWriter(self._url, self._options, shape, frame.cluster_axis)
+        return LayerWriter(self._url, self._options, shape, chunk_shape, layers)
 
     def seal(self, attributes: Mapping[str, str]) -> None:
         """Write the root, last of all."""
