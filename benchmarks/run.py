@@ -16,6 +16,7 @@ SUITES = [
     "fits",
     "family",
     "mixtures",
+    "images",
     "meanshift",
     "workers",
     "streaming",
@@ -48,7 +49,8 @@ def prepare():
         venv.create(ENVIRONMENT, with_pip=True)
         install = [python, "-m", "pip", "install", "--quiet"]
         subprocess.run(
-            [*install, "--editable", f"{ROOT}[parquet,plot,raster,remote]", *PEERS], check=True
+            [*install, "--editable", f"{ROOT}[nifti,parquet,plot,raster,remote]", *PEERS],
+            check=True,
         )
         subprocess.run([*install, "--no-deps", "fuzzy-c-means>=2"], check=True)
         done.touch()

@@ -87,7 +87,11 @@ def print_summary(
         table.append([str(number), f"{size:,}", f"{size / max(n_clustered, 1):.1%}", *cells])
     if extents:
         title, numbers = extents
-        for row, cell in zip(table, [title, *(f"{x:,.5g}" for x in numbers)], strict=False):
+        for row, cell in zip(
+            table,
+            [title, *(f"{x:,.0f}" if x >= 1e4 else f"{x:,.5g}" for x in numbers)],
+            strict=False,
+        ):
             row.insert(3, cell)
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     more = "  ..." * (len(labels) > _MOST_FEATURES)

@@ -144,12 +144,14 @@ def _slices(labels: xr.DataArray, dims: list[Hashable]) -> tuple[list[dict[Any, 
     def spread(count: int) -> np.ndarray:
         return np.linspace(0, total - 1, min(total, count)).round().astype(int)
 
+    def labelled(positions: np.ndarray) -> np.ndarray:
+        return np.array(dask.compute(*((labels.isel(at(i)) >= 0).sum().data for i in positions)))
+
     chosen = spread(_MOST_SLICES)
-    if total > _MOST_SLICES:
-        looks = spread(_MOST_LOOKS)
-        counts = np.array(dask.compute(*((labels.isel(at(i)) >= 0).sum().data for i in looks)))
+    if total > _MOST_SLICES and ("z" in dims or not labelled(chosen).all()):
+        counts = labelled(looks := spread(_MOST_LOOKS))
         # A body's outermost slices hold little, so the slices divide its cells evenly.
-        if counts.any() and ("z" in dims or not counts.all()):
+        if counts.any():
             middles = (np.arange(_MOST_SLICES) + 0.5) / _MOST_SLICES * counts.sum()
             chosen = np.unique(looks[np.searchsorted(counts.cumsum(), middles)])
     return [at(position) for position in chosen], total

@@ -8,6 +8,7 @@ from typing import Any
 
 from dfuzzy.extras import require_extra
 from dfuzzy.io.read.arrays import dimension_names
+from dfuzzy.io.storage import paths
 from dfuzzy.io.storage.paths import (
     FORMATS,
     File,
@@ -32,15 +33,15 @@ def open_data(path: Any, storage_options: Options = None, **text: Any) -> Any:
     Small tables, small `.npy` files and pictures are read at once; the rest wait for a pass.
     CSV and TSV take `header`, `separator`, `decimal`, `thousands`, `na_values` and `encoding`.
     """
-    paths = list(path) if is_path_list(path) else [path]
-    if not isinstance(paths[0], str | os.PathLike):
+    given = list(path) if is_path_list(path) else [path]
+    if not isinstance(given[0], str | os.PathLike):
         return _from_zarr(path, "the group")
-    if text and format_of(paths[0]) != "text":
+    if text and format_of(given[0]) != "text":
         raise ValueError(f"{next(iter(text))} applies only to CSV and TSV; leave it out")
-    if len(paths) > 1:
-        files = [file for each in paths for file in expand(each, storage_options)]
+    if len(given) > 1:
+        files = [file for each in given for file in expand(each, storage_options)]
         return _open_files(files, _shared_format(files), text)
-    path, group = _container_and_group(paths[0], storage_options)
+    path, group = _container_and_group(given[0], storage_options)
     kind = stored_format(path, storage_options)
     if kind != "zarr":
         return _open_files(expand(path, storage_options), kind, text, group)
@@ -51,6 +52,16 @@ def open_data(path: Any, storage_options: Options = None, **text: Any) -> Any:
     if hasattr(data, "encoding"):  # so that a write knows it for its input
         data.encoding["source"] = File.at(path, storage_options).url
     return data
+
+
+def open_classes(path: Any) -> Any:
+    """As `open_data`, but a raster with a palette gives its numbers, and not their colours."""
+    data = open_data(path)
+    if not getattr(data, "encoding", {}).get("is_painted"):
+        return data
+    from dfuzzy.io.read.formats.geotiff import open_geotiff
+
+    return open_geotiff(expand(path)[0], in_colour=False)
 
 
 def stored_format(path: Any, storage_options: Options = None) -> str:
@@ -104,7 +115,8 @@ def _open_files(files: list[File], kind: str | None, text: Any, group: str = "")
 
         return open_npy(files[0])
     if len(files) == 1:
-        return _open_image(files[0])
+        image = _open_image(files[0])
+        return image.load() if kind == "nifti" and image.nbytes <= paths.SMALL_BYTES else image
     from dfuzzy.io.read.stacks import put_together
 
     return put_together(files, [_open_image(file) for file in files])

@@ -66,6 +66,10 @@ def _opened_mask(mask: Any, X: Any) -> Any:
         is_variable |= is_a(X, "xarray", "Dataset") and mask in X.variables
         if is_variable or not (format_of(mask) or (os.path.exists(mask) and not is_tabular(X))):
             return mask
+    if isinstance(mask, str | os.PathLike):
+        from dfuzzy.io.read.files import open_classes
+
+        mask = open_classes(mask)
     mask = opened(mask)
     if is_a(mask, "xarray", "DataArray", "Dataset"):
         from dfuzzy.io.read.masks import only_layer

@@ -18,6 +18,7 @@ from dfuzzy.io.scenes import Scenes
 from dfuzzy.io.storage.paths import File
 
 _SLACK = 0.01  # of a pixel, as for any grid
+_KEPT = ("preferred_chunks", "grid_mapping")  # of the first file's encoding
 _LIKE_PIXELS = 0.05  # reprojected scenes differ by less; one sensor's resolutions by half or more
 
 
@@ -143,7 +144,7 @@ def _stack(files: Sequence[File], images: Sequence[xr.DataArray]) -> xr.DataArra
     data = data.assign_coords(band=labels)
     if not bands.has_nan and bands.fills[0] is not None:
         data.attrs["_FillValue"] = bands.fills[0]
-    data.encoding = {key: x for key, x in lead.encoding.items() if key != "source"}
+    data.encoding = {key: x for key, x in lead.encoding.items() if key in _KEPT}
     data.encoding["sources"] = [file.url for file in files]
     return data.load() if all(image.variable._in_memory for image in images) else data
 

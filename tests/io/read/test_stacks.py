@@ -2,6 +2,7 @@
 
 import json
 
+import fsspec
 import nibabel
 import numpy as np
 import pytest
@@ -170,3 +171,30 @@ def test_a_refit_keeps_the_numbers_and_the_settings(tmp_path):
         ([write_geotiff(tmp_path / "whole.tif")], "--m=2", "choose the model's with --features"),
     ]:
         assert message in run("fit", *data, tmp_path / "x.tif", "--init", old, option).stderr
+
+
+def test_band_files_and_a_painted_mask_become_a_map_in_one_command(tmp_path):
+    land = np.uint8(BANDS[:1] % 3)
+    with rasterio.open(mask := write_geotiff(tmp_path / "land.tiff", land), "r+") as file:
+        file.write_colormap(1, {0: (0, 0, 255), 1: (0, 0, 0), 2: (0, 255, 0)})
+    words = "--clusters=3", "--mask", mask, "--memberships=none", "--report", tmp_path / "map.html"
+    done = run("fit", *write_bands(tmp_path), tmp_path / "map.tif", *words)
+    assert "area (m²)" in done.stdout, done.stderr
+    with rasterio.open(tmp_path / "map.tif") as result:
+        assert (result.transform, result.crs) == (TRANSFORM, "EPSG:2154")
+        assert_array_equal(result.read_masks() > 0, land > 0)
+
+
+@pytest.mark.parametrize("kind", ["tif", "nii.gz"])
+def test_remote_files_are_stacked_and_written(kind, tmp_path):
+    store, folder = fsspec.filesystem("memory"), f"memory://bucket/{tmp_path.name}"
+    for k, band in enumerate(BANDS):
+        if kind == "tif":
+            write_geotiff(tmp_path / "band.tif", band[None])
+        else:
+            nibabel.Nifti1Image(band, np.eye(4)).to_filename(tmp_path / "band.nii.gz")
+        store.put_file(str(tmp_path / f"band.{kind}"), f"{folder}/b{k}.{kind}")
+    (model := fit(f"{folder}/b*")).to_file(f"{folder}/b*", f"{folder}/r.{kind}", memberships=None)
+    assert_array_equal(dfuzzy.open_result(f"{folder}/r.{kind}").label, model.labels_)
+    assert_array_equal(model.labels_.values.ravel(), fit(BANDS.reshape(3, -1).T).labels_)
+    store.rm(folder, recursive=True)

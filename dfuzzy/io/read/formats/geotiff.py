@@ -131,13 +131,13 @@ class _Colours(_Bands):
         return values
 
 
-def open_geotiff(file: File) -> xr.DataArray:
+def open_geotiff(file: File, in_colour: bool = True) -> xr.DataArray:
     """A lazy (band, y, x) array. Bands are labelled by description, or else by number."""
     with opened_raster(file) as source:
         _check(file, source)
         first, *others = source.colorinterp
         is_painted = first == ColorInterp.palette and set(others) <= {ColorInterp.alpha}
-        is_painted &= source.descriptions != ("label",)  # in a result, colours only show numbers
+        is_painted &= in_colour and source.descriptions != ("label",)  # a result is its numbers
         bands = (_Colours if is_painted else _Bands)(file, source)
         variable = lazy_variable(("band", "y", "x"), bands)
         if not bands.is_decoded and bands.nodata is not None:
@@ -147,7 +147,7 @@ def open_geotiff(file: File) -> xr.DataArray:
             variable.attrs["long_name"] = bands.descriptions  # where rioxarray has them
         data = georeferenced(xr.DataArray(variable, coords, name="bands"), source)
         chunks = dict(zip(data.dims, (bands.shape[0], *source.block_shapes[0]), strict=True))
-    data.encoding |= {"preferred_chunks": chunks, "source": file.url}
+    data.encoding |= {"preferred_chunks": chunks, "source": file.url, "is_painted": is_painted}
     return data
 
 

@@ -56,20 +56,23 @@ class _Voxels:
         self.packing, self.dtype = Packing(slope or 1, intercept or 0), stored.newbyteorder("=")
         if self.packing:
             self.dtype = self.packing.dtype(self.dtype)
-        file, offset = file.local(), header.get_data_offset()
-        if file.size < offset + math.prod(self.shape) * stored.itemsize:
+        self.spec = self.shape, stored, header.get_data_offset()
+        n_bytes = math.prod(self.shape) * stored.itemsize
+        # To read a part of a gzipped file is to unpack all that comes before it.
+        self.file = file.local() if n_bytes > paths.SMALL_BYTES else file
+        if not self.file.is_gzipped and self.file.size < self.spec[2] + n_bytes:
             raise ValueError("it is cut short")
-        self.proxy = ArrayProxy(file.path, (self.shape, stored, offset), mmap=False)
 
     def __getitem__(self, box: tuple[slice, ...]) -> Any:
-        stored = self.proxy[box]
+        with _failures(self.file), self.file.open() as stream:
+            stored = ArrayProxy(stream, self.spec, mmap=False)[box]
         if self.packing:
             return self.packing.unpack(stored, self.dtype)
         return stored.astype(self.dtype, copy=False)
 
 
 def open_nifti(file: File) -> xr.DataArray:
-    """An array in the file's order of axes, with a `band` for each volume. Large ones are lazy."""
+    """A lazy array in the file's order of axes, with a `band` for each volume."""
     header = read_header(file)
     if header.get_data_dtype().kind not in "iuf":
         raise ValueError(
@@ -81,8 +84,6 @@ def open_nifti(file: File) -> xr.DataArray:
         dims, coords = scan_coordinates(header, voxels.shape)
     coords |= band_coordinates(np.arange(voxels.shape[3]) + 1, [None])
     data = xr.DataArray(lazy_variable([*dims, "band"], voxels), coords, name="bands")
-    if data.nbytes <= paths.SMALL_BYTES:
-        data.load()
     slices = dict(zip(data.dims, (*voxels.shape[:2], 1, 1), strict=True))
     data.encoding |= {"preferred_chunks": slices, "source": file.url}
     return data
