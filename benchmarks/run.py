@@ -17,6 +17,7 @@ SUITES = [
     "family",
     "mixtures",
     "images",
+    "spatial",
     "meanshift",
     "workers",
     "streaming",
@@ -28,6 +29,7 @@ SUITES = [
 ON_REQUEST = ["avx2", "billion"]
 PEERS = [
     "dask-ml",
+    "dipy",
     "faiss-cpu",
     "mlpack",
     "moto[s3]",

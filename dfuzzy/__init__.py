@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from dfuzzy.models.mixture import GaussianMixture as GaussianMixture
     from dfuzzy.models.possibilistic import PossibilisticCMeans as PossibilisticCMeans
     from dfuzzy.models.possibilistic import PossibilisticFuzzyCMeans as PossibilisticFuzzyCMeans
+    from dfuzzy.models.spatial import SpatialCMeans as SpatialCMeans
     from dfuzzy.runtime.clusters import connect as connect
 
 # What `--algorithm` takes, with the module and the name of its model.
@@ -36,6 +37,7 @@ _MODELS = {
     "kernel": ("kernel", "KernelCMeans"),
     "conditional": ("conditional", "ConditionalCMeans"),
     "inclusion": ("inclusion", "InclusionCMeans"),
+    "spatial": ("spatial", "SpatialCMeans"),
     "gmm": ("mixture", "GaussianMixture"),
     "meanshift": ("meanshift", "MeanShift"),
 }

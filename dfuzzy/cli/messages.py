@@ -17,6 +17,7 @@ _AS_OPTIONS = {
     "or to ()": 'or to ""',
     "feature_dims=()": '--feature-dims ""',
     "feature_dims": "--feature-dims",
+    "spatial_dims": "--spatial-dims",
     "n_clusters=": "--clusters ",
     "n_clusters": "--clusters",
     "max_iter=": "--max-iter ",

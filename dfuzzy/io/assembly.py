@@ -11,6 +11,7 @@ from dask.base import is_dask_collection
 
 from dfuzzy.io import grid
 from dfuzzy.io.frames import Frame
+from dfuzzy.io.masking import MASK
 from dfuzzy.io.request import Request, listing, locate
 from dfuzzy.io.slabs import can_slab, in_slabs
 from dfuzzy.io.storage.guards import guarded
@@ -60,7 +61,7 @@ def assemble(
     features_first = len(pieces) > 1 or not pieces[0].features_last
     reads = 0, 0
     if any(is_dask_collection(x.data) for x in pieces) and not has_unknown_lengths(pieces[0].data):
-        pieces, reads = _on_one_grid(pieces, request.sizing())
+        pieces, reads = _on_one_grid(pieces, _sizing(pieces, request))
     arrays = [_with_one_feature_axis(piece, features_first) for piece in pieces]
     values: Any = arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
     nodata = _nodata(pieces, request)
@@ -71,6 +72,18 @@ def assemble(
         table = take_features(table, _matched(request.expected.names, schema.names))
     aligned = {name: aligned_column(name, column, table) for name, column in columns.items()}
     return replace(table, columns=aligned)
+
+
+def _sizing(pieces: Sequence[Piece], request: Request) -> grid.Sizing:
+    """The request's, with room for values that a mask or the caller will widen."""
+    sizing, added = request.sizing(), 0
+    for piece in pieces:
+        dtype = piece.data.dtype
+        if MASK in request.columns and not piece.nodata:
+            dtype = np.result_type(dtype, np.float32)
+        grown = request.value_bytes(dtype) if request.value_bytes else dtype.itemsize
+        added += piece.width * (grown - piece.data.dtype.itemsize)
+    return replace(sizing, result_bytes=sizing.result_bytes + added)
 
 
 def _matched(expected: Sequence[str], names: Sequence[str]) -> list[int]:

@@ -31,6 +31,7 @@ class Request:
     expected: Schema | None = None  # a fitted model's features
     needs_lengths: bool = True  # whether chunks of unknown length must be counted
     reserved: Sequence[str] = ()  # variables with another use, which are no features
+    value_bytes: Callable[[np.dtype], int] | None = None  # what a value will grow to, if it does
 
     @property
     def not_features(self) -> set[str]:

@@ -98,10 +98,12 @@ def test_chunks_and_workers_change_nothing(model, blobs, client):
         da.from_array(blobs, chunks=(7_001, 2)),
         xr.DataArray(blobs.T.reshape(3, 200, 200), dims=("band", "y", "x")).chunk(y=70, x=110),
     ):
+        if isinstance(model, dfuzzy.SpatialCMeans):  # on a grid, the same rows have neighbours
+            expected = clone(model).fit(X.compute())
         fitted = clone(model).fit(X)
         assert_allclose(fitted.cluster_centers_, expected.cluster_centers_, atol=1e-6)
         assert fitted.objective_ == pytest.approx(expected.objective_)
-        assert_array_equal(np.ravel(fitted.labels_), expected.labels_)
+        assert_array_equal(np.ravel(fitted.labels_), np.ravel(expected.labels_))
 
 
 @every_model
