@@ -45,6 +45,7 @@ def run_example(name, folder, *arguments):
         ("scan", "tissues.html"),
         ("climate", "24 features"),
         ("expression", "cluster 7: "),
+        ("embeddings", "continuous random variable"),
         ("outliers", "of 3030 rows are outliers"),
         ("context", "high target"),
         ("larger_than_memory", "large-result.zarr"),

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from dfuzzy.estimator.base import Model
 from dfuzzy.fitting.fitted import Fitted
@@ -102,12 +101,12 @@ def has_weight(sums: Mapping[str, Any]) -> bool:
 
 def indices(fitted: Fitted, sums: Mapping[str, Any]) -> dict[str, float]:
     """The indices of a model with two or more clusters, from its `Summary` sums."""
-    n_clusters, width = sums["moment"].shape
+    n_clusters, width = fitted.n_clusters, sums["moment"].shape[1]
     centers, weight = fitted.state[:, :width], sums["fuzzy_sizes"].sum()
     mass = sums["moment_mass"].sum(axis=0)
     mean = np.divide(sums["moment"].sum(axis=0), mass, out=centers.mean(axis=0), where=mass > 0)
     offsets = ((centers - mean) ** 2).sum(axis=1)
-    separation = KDTree(centers).query(centers, [2])[0].min() ** 2
+    separation = _least_squared_gap(centers)
     coefficient, scatter = sums["squares"].sum() / weight, sums["scatter"].sum()
     leads, silhouettes = sums["silhouette"]
     found = {
@@ -120,3 +119,12 @@ def indices(fitted: Fitted, sums: Mapping[str, Any]) -> dict[str, float]:
         "fukuyama_sugeno": sums["cost"].sum() - sums["mass"] @ offsets,
     }
     return {name: float(value) for name, value in found.items()}
+
+
+def _least_squared_gap(centers: np.ndarray) -> float:
+    """Between any two centres. In many features a tree is far slower than products, which round."""
+    from sklearn.neighbors import NearestNeighbors
+
+    search = NearestNeighbors(n_neighbors=1).fit(centers - np.median(centers, axis=0))
+    neighbours = search.kneighbors(return_distance=False)[:, 0]
+    return float(((centers - centers[neighbours]) ** 2).sum(axis=1).min())

@@ -6,11 +6,21 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from dfuzzy.estimator.base import Model
 from dfuzzy.estimator.loading import load, open_result, read_summary
+from dfuzzy.estimator.representatives import coordinates_at
 from dfuzzy.fitting.fitted import Fitted
+from dfuzzy.fitting.summary import largest
+from dfuzzy.io.dataframes.lists import column_of
+from dfuzzy.io.dataframes.tabular import carried_at
+from dfuzzy.io.read.inputs import is_tabular
+
+_MOST_MEANINGFUL = (
+    63  # places in a list; embeddings have at least 64, and hours or bands mostly fewer
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +31,7 @@ class Outcome:
     summary: Mapping[str, Any] | None = None  # as `read_summary` gives it
     layers: xr.Dataset | None = None
     scenes: Mapping[str, xr.Dataset] = field(default_factory=dict)  # the layers of each
+    data: Any = None  # the input, which names the rows if no layers do
     fitted: Fitted = field(init=False)
 
     def __post_init__(self) -> None:
@@ -81,17 +92,38 @@ class Outcome:
     @property
     def deviations(self) -> np.ndarray:
         """The standard deviations of each cluster's rows, in the data's units; NaN if unknown."""
+        deviations = np.full((self.n_clusters, self.fitted.schema.n_features), np.nan)
         if not self.summary:
-            return np.full((self.n_clusters, self.fitted.schema.n_features), np.nan)
+            return deviations
         mass, n_features = self.summary["moment_mass"], self.fitted.schema.n_features
         mass = np.where(mass > 0, mass, np.nan)
         variance = self.summary["second_moment"] / mass - (self.summary["moment"] / mass) ** 2
-        deviations = np.sqrt(np.maximum(variance[:, :n_features], 0))
+        known = self.summary.get("detailed", np.arange(self.n_clusters))
+        deviations[known] = np.sqrt(np.maximum(variance[: len(known), :n_features], 0))
         return np.asarray(deviations * self.fitted.scaling.divisor)
 
     def largest(self, count: int) -> np.ndarray:
         """The numbers of the largest clusters, in ascending order."""
-        return np.sort(np.argsort(-self.sizes, kind="stable")[:count])
+        return largest(self.sizes, count)
+
+    @property
+    def has_vectors(self) -> bool:
+        """Whether the features are many places in lists, which mean nothing one by one."""
+        names, columns = self.fitted.schema.labels, list(self.fitted.schema.variables or ())
+        return len(names) > _MOST_MEANINGFUL and {*columns} == {*map(column_of, names)} - {*names}
+
+    def representatives(self) -> pd.DataFrame | None:
+        """The `cluster` and the identifiers of the largest clusters' most central rows."""
+        if not self.summary or "representatives" not in self.summary:
+            return None
+        stored, named = self.summary["representatives"], dict[str, Any]()
+        positions = stored["position"]
+        if self.layers is not None:
+            labels = self.layers["label"]
+            named = coordinates_at(labels.coords.variables, labels.sizes, positions)
+        elif self.data is not None and is_tabular(self.data):
+            named = {"row": positions, **carried_at(self.data, self.summary["carried"], positions)}
+        return pd.DataFrame({"cluster": stored["cluster"], **(named or {"row": positions})})
 
 
 Source = Outcome | Model | str | os.PathLike[str]

@@ -183,7 +183,7 @@ def _reporter(path: str | None, X: Any, overwrite: bool, storage: Any) -> Callab
     def write(model: Any, summary: Any, result: str, for_result: Any) -> None:
         stored = {name: x for name, x in _results(X, result).items() if format_of(x) != "text"}
         layers = {name: open_result(x, for_result) for name, x in stored.items()}
-        outcome = Outcome(model, summary, layers.pop("", None), layers)
+        outcome = Outcome(model, summary, layers.pop("", None), layers, X)
         dfuzzy.plot.report(outcome, path, overwrite=overwrite, storage_options=storage)
 
     return write

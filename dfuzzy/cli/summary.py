@@ -1,6 +1,8 @@
 """The summary that a command prints when it is done."""
 
+import itertools
 import json
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,6 +10,7 @@ import click
 
 _MOST_FEATURES = 8
 _MOST_CLUSTERS = 40
+_FEW_CLUSTERS = 10  # the largest, which stand for more than that
 _MOST_NAMES = 60
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON.")
@@ -82,8 +85,10 @@ def print_summary(
     if carried:
         _print_names("carried, not clustered", carried)
     table = [["cluster", "size", "share", *map(_printable, labels[:_MOST_FEATURES])]]
-    for number, (size, center) in enumerate(zip(sizes[:_MOST_CLUSTERS], centers, strict=False)):
-        cells = [f"{value:.5g}" for value in center[:_MOST_FEATURES]]
+    is_long = len(centers) > _MOST_CLUSTERS
+    listed = (-sizes).argsort(kind="stable")[:_FEW_CLUSTERS] if is_long else range(len(centers))
+    for number in listed:
+        size, cells = sizes[number], [f"{x:.5g}" for x in centers[number, :_MOST_FEATURES]]
         table.append([str(number), f"{size:,}", f"{size / max(n_clustered, 1):.1%}", *cells])
     if extents:
         title, numbers = extents
@@ -98,8 +103,10 @@ def print_summary(
     click.echo()
     for row in table:
         click.echo("  ".join(map(str.rjust, row, widths)) + more)
-    if len(centers) > _MOST_CLUSTERS:
-        click.echo(f"... and {len(centers) - _MOST_CLUSTERS} more")
+    if is_long:
+        rest = sorted(sizes)[:-_FEW_CLUSTERS]
+        spread = f"{rest[0]:,} to {rest[-1]:,} rows (median {rest[len(rest) // 2]:,})"
+        click.echo(f"... and {len(rest):,} more, of {spread}")
 
 
 def _feature_labels(model: Any) -> list[str]:
@@ -112,8 +119,12 @@ def _feature_labels(model: Any) -> list[str]:
 
 
 def _print_names(title: str, names: Sequence[str]) -> None:
-    more = ", ..." * (len(names) > _MOST_NAMES)
-    click.echo(f"{title} ({len(names)}): {', '.join(map(_printable, names[:_MOST_NAMES]))}{more}")
+    shown = []
+    for _, same in itertools.groupby(names, lambda name: re.sub(r"\[[0-9]+\]$", "[]", name)):
+        run = list(map(_printable, same))
+        shown += [f"{run[0]} to {run[-1]}"] if len(run) > _MOST_FEATURES else run
+    more = ", ..." * (len(shown) > _MOST_NAMES)
+    click.echo(f"{title} ({len(names)}): {', '.join(shown[:_MOST_NAMES])}{more}")
 
 
 def _printable(name: str) -> str:

@@ -114,6 +114,17 @@ class Model(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, Bas
         """Each row's distance to each centre, in scaled units."""
         return self.predict_layer("distance", X, aligned)
 
+    def representatives(self, X: Any, n: int = 5, **aligned: Any) -> Any:
+        """The n rows of each cluster that are nearest its centre, from one pass.
+
+        A pandas DataFrame of `cluster`, `rank`, `distance`, and the rows' places and identifiers.
+        """
+        from dfuzzy.estimator.representatives import representatives
+
+        checks.count("n", n)
+        table = self.read_fitted(X, aligned)
+        return representatives(self.fitted.predictor(table), table, n)
+
     def score(self, X: Any, y: Any = None, sample_weight: Any = None, **aligned: Any) -> float:
         """Minus the objective on X, so that higher is better."""
         return -self.assess(X, sample_weight, aligned)[0]

@@ -24,9 +24,10 @@ from dfuzzy.estimator.streaming import on_small_blocks, stream_layers
 from dfuzzy.fitting.extents import Extents
 from dfuzzy.fitting.fitted import Fitted
 from dfuzzy.fitting.layers import Predictor, WriteLayers
+from dfuzzy.fitting.representatives import Representatives
 from dfuzzy.fitting.samples import ScaledSample
 from dfuzzy.fitting.sampling import Draw, Sample
-from dfuzzy.fitting.summary import Summary
+from dfuzzy.fitting.summary import Summary, condensed
 from dfuzzy.io.ranks import TOP_LAYERS, top_count
 from dfuzzy.io.read.inputs import is_tabular, opened
 from dfuzzy.io.scenes import Scenes
@@ -41,6 +42,7 @@ from dfuzzy.runtime.jobs import Job, Sums
 from dfuzzy.runtime.passes import Passes
 
 SUMMARY_ATTRIBUTE = "dfuzzy_summary"
+_NAMED_ROWS = 3  # of each cluster, in a report
 _PROJECTED_ROWS = 2000
 _PROJECTED_VALUES = 2**24  # fewer rows are drawn of very wide data
 
@@ -236,6 +238,7 @@ def _describing_jobs(table: Table, predictor: Predictor) -> list[Job]:
     jobs += filter(None, [Extents.of(table, predictor)])
     if len(table.sample_shape) == 1:  # grids are shown as maps
         size = min(_PROJECTED_ROWS, _PROJECTED_VALUES // table.width)
+        jobs.append(Representatives(predictor.rule, predictor.state, _NAMED_ROWS))
         jobs.append(Draw(size, 0, predictor.rule.context))
     return jobs
 
@@ -247,6 +250,10 @@ def _summary(table: Table, predictor: Predictor, jobs: Sequence[Job], sums: Sequ
     if isinstance(extents := jobs[-1], Extents):
         described |= extents.described(sums[-1], sums[0]["sizes"])
     if isinstance(draw := jobs[-1], Draw) and len(sample := draw.sample(sums[-1])):
+        described |= condensed(sums[0])  # not of grids, whose summaries are added up by scene
+        central = sums[-2]
+        is_listed = np.isin(central["cluster"], described.get("detailed", central["cluster"]))
+        described["representatives"] = {x: central[x][is_listed] for x in ("cluster", "position")}
         described["projection"] = _projection(predictor, sample, table.schema.n_features)
     return json.dumps(to_plain(described))
 

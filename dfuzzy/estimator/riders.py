@@ -27,7 +27,12 @@ def with_riders(table: Table, riders: Mapping[str, Any]) -> Table:
 
 def riders_of(block: Block) -> dict[str, np.ndarray]:
     """A block's part of each rider."""
-    return {k.removeprefix(_RIDER): x for k, x in block.columns.items() if k.startswith(_RIDER)}
+    return riders_in(block.columns)
+
+
+def riders_in(columns: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """The riders among some columns, under their own names."""
+    return {k.removeprefix(_RIDER): x for k, x in columns.items() if k.startswith(_RIDER)}
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """A fitted model as JSON text. docs/formats.md describes it."""
 
+import base64
 import hashlib
 import json
 import os
@@ -16,6 +17,7 @@ from dfuzzy.io.storage.store import ResultGroup
 
 FORMAT_VERSION = 2
 MODEL_ATTRIBUTE = "dfuzzy_model"
+_MOST_WRITTEN_OUT = 2**14  # numbers in an array; as text, more are slow and twice as long
 
 
 class Storable(Protocol):
@@ -41,6 +43,9 @@ def to_plain(value: Any) -> Any:
         array = np.asarray(value)
         if array.dtype.kind not in "biuf":
             return [str(item) for item in array]
+        if array.size > _MOST_WRITTEN_OUT:
+            data = base64.b64encode(array.astype(array.dtype.newbyteorder("<")).tobytes())
+            return {"base64": data.decode(), "dtype": array.dtype.name, "shape": list(array.shape)}
         return {"array": array.tolist(), "dtype": array.dtype.name}
     return value if isinstance(value, str | int | float | None) else str(value)
 
@@ -49,6 +54,10 @@ def from_plain(text: str) -> Any:
     """Parse JSON that `to_plain` prepared."""
 
     def restore(item: dict[str, Any]) -> Any:
+        if item.keys() == {"base64", "dtype", "shape"}:
+            stored = np.dtype(item["dtype"]).newbyteorder("<")
+            array = np.frombuffer(base64.b64decode(item["base64"]), stored)
+            return array.astype(item["dtype"]).reshape(item["shape"])
         return np.array(item["array"], item["dtype"]) if item.keys() == {"array", "dtype"} else item
 
     return json.loads(text, object_hook=restore)

@@ -133,7 +133,7 @@ def _fill_value(partition: Partition) -> tuple[np.ndarray, float] | None:
     features must be at that value or it must lie farther from the rest than they spread.
     """
     rows, n_features = partition.rows, partition.overview.n_features
-    if rows.preparation.by_row or len(partition.centers) == 1:
+    if rows.preparation.by_row or rows.preparation.unit_rows or len(partition.centers) == 1:
         return None
     points = rows.points[:, :n_features]
     for extremes in (points.min(axis=0), points.max(axis=0)):

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from dfuzzy.fitting.costing import Costing
 from dfuzzy.fitting.rule import Rule
 from dfuzzy.io.ranks import LABEL_LAYERS, TOP_LAYERS
 from dfuzzy.io.storage.store import ONE_PER_ROW, LayerWriter
@@ -93,7 +94,7 @@ class Predictor:
     def bind(self, sweep: Sweep, out: Sequence[np.ndarray] | None = None) -> dict[str, np.ndarray]:
         """Add the steps that fill each layer, as (lines, rows)."""
         out = out or self._allocate(sweep.n_rows)
-        costs = functools.cache(lambda: self.rule.costs(sweep, self.state))
+        costs = Costing(sweep, self.rule, self.state).costs
         top = functools.cache(lambda: self._top(sweep, costs()))
         for name, array in zip(self.names, out, strict=True):
             if name == "distance":

@@ -38,7 +38,11 @@ class Rule(ABC):
 
     def distances(self, sweep: Sweep, state: np.ndarray) -> np.ndarray:
         """Each row's distance from each cluster."""
-        return costs.square_roots(sweep, self.costs(sweep, state))
+        return self.as_distances(sweep, self.costs(sweep, state))
+
+    def as_distances(self, sweep: Sweep, squares: np.ndarray) -> np.ndarray:
+        """The distances that squared ones stand for."""
+        return costs.square_roots(sweep, squares)
 
     # The prototype.
 

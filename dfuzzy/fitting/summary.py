@@ -4,12 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dfuzzy.fitting.costing import Costing
 from dfuzzy.fitting.rule import Rule
-from dfuzzy.kernels import costs, rules, sums
+from dfuzzy.kernels import rules, sums
 from dfuzzy.kernels.program import step
 from dfuzzy.kernels.simd import Array, filled, lanes, load, sqrt, store, where
 from dfuzzy.kernels.sweep import Block, Sweep
 from dfuzzy.runtime.jobs import Job, Sums
+
+DETAILED = 200  # the largest clusters, which a report lists and a result describes in full
+_MOMENTS = "moment", "second_moment", "moment_mass"
 
 
 @step
@@ -44,16 +48,22 @@ class Summary(Job):
     rule: Rule
     state: np.ndarray
 
+    @property
+    def scratch_lines(self) -> int:
+        # Few clusters leave the tiles as wide as in the sweeps that it shares.
+        return len(self.state) if len(self.state) > DETAILED else 0
+
     def bind(self, sweep: Sweep) -> Sums:
         rule, n_clusters = self.rule, len(self.state)
-        cost, weights = rule.costs(sweep, self.state), rule.weights(sweep)
-        labels, labelled = rule.membership.labels(sweep, cost), rule.labelled_rows(sweep, cost)
+        costing = Costing(sweep, rule, self.state)
+        labels, cost = costing.assigned()
+        weights, labelled = rule.weights(sweep), rule.labelled_rows(sweep, cost)
         m, members = rule.membership.m, weights
         if rule.noise is not None:  # what the noise cluster leaves of a row acts as a context
             members = rules.product(sweep, weights, labelled)
             left = rules.line_sum(sweep, rule.shares_beside_noise(sweep, cost))
             weights = rules.product(sweep, weights, rules.raised(sweep, left, m))
-        squares = costs.squared_distances(sweep, self.state[:, : len(sweep.values)])
+        squares = costing.squares()
         shares = rule.shares(sweep, cost)
         weighted = rules.product(sweep, shares, weights)
         twice = rules.product(sweep, weighted, shares)
@@ -87,3 +97,19 @@ class Summary(Job):
         counts = {name: sums[name].astype(np.int64) for name in ("sizes", "rows")}
         noise = sums.pop("counted").astype(np.int64) - counts["sizes"].sum()
         return sums | counts | {"noise": noise}
+
+
+def largest(sizes: np.ndarray, count: int) -> np.ndarray:
+    """The numbers of the largest clusters, in ascending order."""
+    return np.sort(np.argsort(-sizes, kind="stable")[:count])
+
+
+def condensed(sums: Sums) -> Sums:
+    """The sums to store. Of many clusters, the moments have a line for each of those that are
+    `detailed`, and one for all the rest."""
+    if len(sums["sizes"]) <= DETAILED:
+        return sums
+    kept = largest(sums["sizes"], DETAILED)
+    is_other = np.isin(np.arange(len(sums["sizes"])), kept, invert=True)[:, None]
+    lines = {x: np.vstack([sums[x][kept], sums[x].sum(axis=0, where=is_other)]) for x in _MOMENTS}
+    return sums | lines | {"detailed": kept}

@@ -40,19 +40,18 @@ def _best_clusters(shares: Array, cost: Array, labels: Array, tops: Array, lows:
 
 
 @step
-def _nearest_rows(distances: Array, counted: Array, span: Array, lows: Array, rows: Array) -> None:
-    last = lows.shape[1] - 1
-    for i in range(distances.shape[0]):
-        for first in range(0, distances.shape[1], lanes(distances)):
-            if not any_lane(load(distances, i, first) < element(lows, i, last)):
-                continue
-            for r in range(first, first + lanes(distances)):
-                distance, k = distances[i, r], last
-                if counted[0, r] > 0 and distance < lows[i, k]:
-                    while k and distance < lows[i, k - 1]:
-                        lows[i, k], rows[i, k] = lows[i, k - 1], rows[i, k - 1]
-                        k -= 1
-                    lows[i, k], rows[i, k] = distance, span[0] + r
+def _best_rows(
+    labels: Array, cost: Array, counted: Array, span: Array, lows: Array, rows: Array
+) -> None:
+    has_all = cost.shape[0] == lows.shape[0]
+    for r in range(span[1]):
+        i, k = labels[0, r], lows.shape[1] - 1
+        own = element(cost, i if has_all else 0, r)
+        if own < element(lows, i, k) and counted[0, r] > 0:
+            while k and own < lows[i, k - 1]:
+                lows[i, k], rows[i, k] = lows[i, k - 1], rows[i, k - 1]
+                k -= 1
+            lows[i, k], rows[i, k] = own, span[0] + r
 
 
 def best_clusters(
@@ -64,11 +63,13 @@ def best_clusters(
     return labels, tops
 
 
-def nearest_rows(
-    sweep: Sweep, distances: np.ndarray, counted: np.ndarray, count: int
+def best_rows(
+    sweep: Sweep, labels: np.ndarray, cost: np.ndarray, counted: np.ndarray, shape: tuple[int, int]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each cluster's `count` least distances, in order, and their rows; inf where too few count."""
-    lows = np.full((len(distances), count), np.inf, sweep.dtype)
-    rows = np.zeros(lows.shape, np.int64)
-    sweep.add(_nearest_rows, distances, counted, sweep.span, lows, rows)
+    """For each label, the least costs of its rows, in order, and those rows; -1 past the last.
+
+    `cost` has a line for each label, or else begins with each row's own.
+    """
+    lows, rows = np.full(shape, np.inf, sweep.dtype), np.full(shape, -1, np.int64)
+    sweep.add(_best_rows, labels, cost, counted, sweep.span, lows, rows)
     return lows, rows

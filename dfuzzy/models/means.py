@@ -20,8 +20,8 @@ from dfuzzy.runtime.jobs import Sums
 class SphericalRule(MeanRule):
     """Means put back on the sphere (Dhillon and Modha 2001), where the cost is 1 - cosine."""
 
-    def distances(self, sweep: Sweep, state: np.ndarray) -> np.ndarray:
-        return self.costs(sweep, state)
+    def as_distances(self, sweep: Sweep, squares: np.ndarray) -> np.ndarray:
+        return squares
 
     def update(self, state: np.ndarray, sums: Sums) -> np.ndarray:
         moment = sums["moment"]  # if it is 0, the cluster is empty or every direction is as good

@@ -20,11 +20,15 @@ def profiles(result: Source) -> Figure:
     centers, deviations = outcome.fitted.centers, outcome.deviations
     weights = outcome.sizes + 1e-9
     mean = np.average(centers, 0, weights)
-    spread = np.sqrt(np.average((centers - mean) ** 2 + np.nan_to_num(deviations) ** 2, 0, weights))
+    known = weights * np.isfinite(deviations).any(axis=1) + 1e-9
+    within = np.average(np.nan_to_num(deviations) ** 2, 0, known)
+    spread = np.sqrt(np.average((centers - mean) ** 2, 0, weights) + within)
     shown, n_features = outcome.largest(_MOST_CLUSTERS), centers.shape[1]
     # On one axis, a feature must not be flattened by the others' range. Among very many, a few may.
     slightest = spread.min() if n_features <= _MOST_FEATURES else np.median(spread)
-    if outcome.fitted.treatment.scale == "row":
+    if outcome.fitted.treatment.metric == "cosine":
+        figure = _by_cluster(outcome, shown, centers, deviations, "value, in a row of length 1")
+    elif outcome.fitted.treatment.scale == "row":
         figure = _by_cluster(outcome, shown, centers, deviations, _ROW_UNITS)
     elif n_features > 2 and np.ptp(centers) <= 40 * slightest:
         figure = _by_cluster(outcome, shown, centers, deviations, "value, in the data's units")

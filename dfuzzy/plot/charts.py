@@ -19,19 +19,32 @@ def sizes(result: Source) -> Figure:
     """Each cluster's share of the rows by label, and by membership."""
     outcome = Outcome.of(result)
     figure, (ax,) = panels(1, 1, 2.3)
-    shown = outcome.largest(_MOST_BARS)
-    positions = np.arange(len(shown))
-    ax.bar(positions, outcome.shares[shown], 0.7, color=colors(outcome.n_clusters)[shown])
+    if outcome.n_clusters > _MOST_BARS:
+        _ranked_sizes(ax, outcome)
+        return figure
+    positions = np.arange(outcome.n_clusters)
+    ax.bar(positions, outcome.shares, 0.7, color=colors(outcome.n_clusters))
     if (fuzzy := outcome.fuzzy_shares) is not None:
         ax.bar(0, np.nan, color=FAINT, label="crisp: rows with the label")
         ends = positions - 0.42, positions + 0.42
-        ax.hlines(fuzzy[shown], *ends, INK, label="fuzzy: sum of weighted memberships")
+        ax.hlines(fuzzy, *ends, INK, label="fuzzy: sum of weighted memberships")
         figure.legend(loc="outside upper right", ncols=2, frameon=False, fontsize=9)
-    name_ticks(ax.xaxis, shown, 40)
+    name_ticks(ax.xaxis, positions, 40)
     ax.yaxis.set_major_formatter(PercentFormatter(1))
-    some = f" (the {len(shown)} largest)" * (len(shown) < outcome.n_clusters)
-    ax.set(xlabel="cluster" + some, ylabel="share")
+    ax.set(xlabel="cluster", ylabel="share")
     return figure
+
+
+def _ranked_sizes(ax: Any, outcome: Outcome) -> None:
+    order = np.argsort(-outcome.sizes, kind="stable")
+    ax.stairs(outcome.sizes[order], fill=True, color=ACCENT, label="crisp: rows with the label")
+    if (fuzzy := outcome.fuzzy_shares) is not None:
+        rows, label = fuzzy[order] * outcome.sizes.sum(), "fuzzy: sum of weighted memberships"
+        ax.plot(np.arange(len(order)) + 0.5, rows, ".", color=INK, markersize=2, label=label)
+        ax.figure.legend(loc="outside upper right", ncols=2, frameon=False, fontsize=9)
+    ax.set(xlabel="all clusters, from the largest to the smallest", ylabel="rows", yscale="log")
+    ax.set(xlim=(0, len(order)), ylim=(0.5, 1.5 * max(outcome.sizes.max(), 1)))
+    ax.yaxis.set_major_formatter("{x:,.0f}")
 
 
 def projection(result: Source) -> Figure:

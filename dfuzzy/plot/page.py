@@ -15,11 +15,13 @@ import dfuzzy
 from dfuzzy.analysis.indices import INDICES, MEMBERSHIP_INDICES, has_weight, indices
 from dfuzzy.analysis.measures import measured
 from dfuzzy.analysis.outcome import Outcome, Source
+from dfuzzy.fitting.summary import DETAILED
 from dfuzzy.io.write.destination import Destination
 from dfuzzy.plot import centers, charts, maps
+from dfuzzy.plot.listing import listing
 from dfuzzy.plot.style import colors
 
-_MOST_ROWS, _MOST_COLUMNS = 200, 100  # of the table of centres
+_MOST_COLUMNS = 100  # of the table of centres
 _MOST_SCENES = 6
 _UNREPORTED = ("checkpoint", "verbose", "features", "n_clusters")
 
@@ -70,10 +72,10 @@ def _render(outcome: Outcome, title: str) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"number": _number, "count": "{:,}".format, "percent": "{:.1%}".format}
+    environment.filters |= {"number": _number, "count": "{:,}".format, "percent": _percent}
     model, summary = outcome.model, outcome.summary
     n_rows = summary["rows"][0] if summary else model.n_samples_
-    shown, palette = outcome.largest(_MOST_ROWS), colors(outcome.n_clusters)
+    shown, palette = outcome.largest(DETAILED), colors(outcome.n_clusters)
     return environment.get_template("report.html").render(
         title=title,
         version=dfuzzy.__version__,
@@ -87,6 +89,7 @@ def _render(outcome: Outcome, title: str) -> str:
         extents=measured(summary),
         scenes=list(outcome.scenes)[:_MOST_SCENES],
         pictures=_pictures(outcome),
+        listing=listing(outcome),
         indices=_indices(outcome),
         parameters={
             name: "given" if isinstance(value, np.ndarray) else value
@@ -98,7 +101,8 @@ def _render(outcome: Outcome, title: str) -> str:
 
 def _pictures(outcome: Outcome) -> dict[str, str]:
     """The pictures that suit this result, in base 64."""
-    makers: list[Any] = [centers.profiles, charts.sizes, charts.convergence]
+    makers: list[Any] = [charts.sizes, charts.convergence]
+    makers += [] if outcome.has_vectors else [centers.profiles]
     if outcome.is_grid:
         is_uncertain = not outcome.is_crisp and maps.uncertainty_source(outcome.layers)
         makers += [maps.label_map] + [maps.uncertainty_map] * bool(is_uncertain)
@@ -122,6 +126,10 @@ def _indices(outcome: Outcome) -> list[tuple[Any, float]]:
         for name, value in indices(outcome.fitted, outcome.summary).items()
         if not (outcome.is_crisp and name in MEMBERSHIP_INDICES)
     ]
+
+
+def _percent(share: float) -> str:
+    return f"{share:.1%}" if share >= 0.01 or not share else f"{100 * share:.2g}%"
 
 
 def _number(value: float) -> str:

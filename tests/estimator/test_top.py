@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 import xarray as xr
 from click.testing import CliRunner
+from scipy.spatial.distance import cdist
 
 import dfuzzy
 from dfuzzy import FuzzyCMeans, KMeans
@@ -44,6 +45,21 @@ def test_equal_memberships_go_by_distance(rows):
     labels, shares = model.predict_top(rows, 4)
     np.testing.assert_array_equal(labels, np.argsort(model.transform(rows), axis=1)[:, :4])
     assert (shares == [1, 0, 0, 0]).all()
+
+
+@pytest.mark.parametrize("width", [2, 40])
+@pytest.mark.parametrize("noise", [None, 0.5])
+def test_a_search_among_many_centres_finds_the_same(width, noise):
+    X = np.random.default_rng(0).integers(-99, 99, (2000, width)) / 8  # exact, and with ties
+    centers = np.unique(X, axis=0)[::2][:701]
+    model = KMeans(701, init=centers, noise=noise, tol=0, max_iter=1).fit(X)
+    model.cluster_centers_ = centers
+    squares = cdist(X, centers, "sqeuclidean")
+    labels, shares = model.predict_top(X, 3)
+    np.testing.assert_array_equal(labels, squares.argsort(axis=1, kind="stable")[:, :3])
+    expected = np.eye(701)[labels[:, 0]] * (squares.min(axis=1) <= (noise or np.inf) ** 2)[:, None]
+    np.testing.assert_array_equal(model.predict_proba(X), expected)
+    np.testing.assert_array_equal(shares, np.take_along_axis(expected, labels, 1))
 
 
 def test_possibilistic_c_means_ranks_typicalities(iris):

@@ -169,7 +169,7 @@ def test_a_report_stands_alone_and_keeps_names_as_text(store, iris, tmp_path):
     assert "温度 &amp; {{ 1 }}" in text
     assert "<th>Partition coefficient</th><td>0.7834</td>" in text
     assert text.count("<img") == 4
-    assert sections(page)[0] == "Projection"
+    assert sections(page)[:2] == ["Representatives", "Projection"]
     assert "--overwrite" in run("report", result, page).stderr
     assert "must end in .html" in run("report", result, tmp_path / "report.pdf").stderr
     assert page.read_text("utf-8") == text
@@ -180,7 +180,7 @@ def test_a_report_stands_alone_and_keeps_names_as_text(store, iris, tmp_path):
     [
         (FuzzyCMeans(2), scene(), {}, {"Map", "Uncertainty", "Validity"}),
         (FuzzyCMeans(2), scene(), {"memberships": None}, {"Map", "Validity"}),
-        (KMeans(1), np.arange(9.0)[:, None], {}, {"Projection"}),
+        (KMeans(1), np.arange(9.0)[:, None], {}, {"Representatives", "Projection"}),
     ],
 )
 def test_a_report_has_the_sections_that_suit_it(store, tmp_path, model, X, how, optional):

@@ -96,6 +96,19 @@ class RowFrame(Frame):
         joined = pd.concat(parts, ignore_index=True)
         return joined.iloc[start - edges[first] : stop - edges[first]].reset_index(drop=True)
 
+    def identifiers_at(self, positions: np.ndarray, riders: Mapping[str, Any]) -> pd.DataFrame:
+        """As `identifiers`, for scattered rows. Only the parts that hold them are read."""
+        if isinstance(self.rows, DaskParts) or not self._selection.names:
+            return self.identifiers(0, len(positions), riders)
+        if not isinstance(self._written, Parts):
+            return self._selection(self._written.iloc[positions])
+        edges = np.cumsum((0, *self.rows.lengths))
+        owners = np.searchsorted(edges, positions, side="right") - 1
+        wanted = np.unique(owners) if len(positions) else [0]
+        parts = (self._selected[k].take(positions[owners == k] - edges[k]) for k in wanted)
+        found = pd.concat(dask.compute(*parts), ignore_index=True)
+        return found.iloc[owners.argsort(kind="stable").argsort()].reset_index(drop=True)
+
     def coordinates(self, table: Any) -> Mapping[Hashable, Any]:
         """The identifiers, in types that a store can hold."""
         select, rows = self._selection, self._written

@@ -29,6 +29,13 @@ def as_rows(X: Any) -> pd.DataFrame | Parts:
     return rows
 
 
+def carried_at(X: Any, names: Sequence[str], positions: np.ndarray) -> pd.DataFrame:
+    """These columns of some rows of a table whose order is fixed."""
+    rows = as_rows(X)
+    frame = RowFrame(("row",), 1, rows=rows, positions=locate_columns(names, meta_of(rows)))
+    return frame.identifiers_at(positions, {})
+
+
 def _is_foreign(X: Any) -> bool:
     return not (isinstance(X, pd.DataFrame | Parts) or is_dask_collection(X))
 

@@ -21,6 +21,7 @@ from dfuzzy.io.write.layout import Layers, Layout, Region, Writer, line_names
 from dfuzzy.io.write.tables import Rows
 
 _LAYOUT_ATTRIBUTE = "dfuzzy_layout"  # what puts the rows back on their grid
+_LONGEST_ENTRY = 2**26  # readers refuse a footer that has one of 100 MB, so longer ones are cut
 
 
 class ParquetWriter(Writer):
@@ -55,7 +56,12 @@ class ParquetWriter(Writer):
         text = json.dumps(
             described, default=lambda x: x.tolist() if hasattr(x, "tolist") else str(x)
         )
-        self._writer.add_key_value_metadata({**attributes, _LAYOUT_ATTRIBUTE: text})
+        entries = {
+            f"{name}+{start}" if start else name: value[start : start + _LONGEST_ENTRY]
+            for name, value in {**attributes, _LAYOUT_ATTRIBUTE: text}.items()
+            for start in range(0, len(value), _LONGEST_ENTRY)
+        }
+        self._writer.add_key_value_metadata(entries)
 
     def close(self) -> None:
         """Close the file."""
@@ -69,7 +75,11 @@ def read_attributes(file: File) -> dict[str, str]:
         return {}
     with file.open() as stream:
         found = pq.read_metadata(stream).metadata or {}
-    return {k.decode(): x.decode() for k, x in found.items() if k.startswith(b"dfuzzy")}
+    entries = {k.decode(): x.decode() for k, x in found.items() if k.startswith(b"dfuzzy")}
+    for name in list(entries):
+        while name in entries and (rest := entries.pop(f"{name}+{len(entries[name])}", "")):
+            entries[name] += rest
+    return entries
 
 
 def open_layers(file: File) -> Any:
