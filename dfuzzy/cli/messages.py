@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import re
+import sys
 import warnings
 from collections.abc import Iterator
 from typing import Any
@@ -60,12 +61,14 @@ def reporting(quiet: bool = False) -> Iterator[None]:
     def show(message: Any, *details: Any, **more: Any) -> None:
         click.echo(f"Warning: {one_line(message)}", err=True)
 
+    from dfuzzy.runtime.progress import log_shown_on
+
     logger, handler = logging.getLogger("dfuzzy"), _Progress()
     level = logger.level
     logger.addHandler(handler)
     logger.setLevel(logging.WARNING if quiet else logging.INFO)
     try:
-        with warnings.catch_warnings(), redacting():
+        with warnings.catch_warnings(), redacting(), log_shown_on(sys.stderr):
             warnings.showwarning = show
             yield
     except (click.exceptions.Exit, click.Abort, BrokenPipeError):

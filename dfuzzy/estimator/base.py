@@ -342,7 +342,8 @@ def fit_and_write(
         result.check(task.table)
         _fit([model], task, aligned, result.write if task.table.is_lazy else None)
         if not task.table.is_lazy:  # another pass costs no read
-            with Passes(task.table) as passes:
+            with Passes(task.table, model.verbose) as passes:
+                passes.count = model.fitted.n_passes
                 result.write(model.fitted, passes)
         return result.seal(model)
 

@@ -92,6 +92,7 @@ class LazyRows:
 
     def __init__(self, table: Table, keep: bool = True, needs: Needs = NO_NEEDS) -> None:
         self._places, self._keys, _ = zip(*table.chunks(), strict=True)
+        self._row_bytes = table.row_bytes
         self.plan = plan_memory(table, current_machines(), keep, needs)
         self._residents = (
             ClusterResidents(self.plan, self._keys, Reads(table), keep)
@@ -104,13 +105,14 @@ class LazyRows:
     ) -> list[Sums]:
         """One pass."""
         name, merge = uuid.uuid4().hex, _Merge(jobs)
-        graph, results = {}, []
+        graph, results, n_rows = {}, [], {}
         for group in self._residents.groups():
             places = {block: self._places[block] for block in group}
             sweep = _Sweep(preparation, merge, places, split)
             inputs = [TaskRef(key) for block in group for key in self._keys[block]]
             results.append(key := (f"sweep-{name}", group[0]))
             graph[key] = Task(key, sweep, *inputs)
+            n_rows[key] = sum(self.plan.block_bytes[block] for block in group) // self._row_bytes
         # In pairs, so that results are merged as they come. A few small ones are not worth a task.
         most = min(_GATHERED_BYTES // max(self.plan.needs.task_bytes, 1), _MOST_GATHERED)
         while len(results) > max(most, 1):
@@ -118,7 +120,7 @@ class LazyRows:
             for start in range(0, len(parts), 2):
                 results.append(key := (f"merge-{name}", len(graph)))
                 graph[key] = Task(key, merge, *map(TaskRef, parts[start : start + 2]))
-        return merge.total(self._residents.compute(graph, results))
+        return merge.total(self._residents.compute(graph, results, n_rows))
 
     def release(self) -> None:
         """Let go of every block."""

@@ -8,6 +8,7 @@ import dask.config
 from dask.utils import format_bytes, parse_bytes
 
 from dfuzzy.io.grid import COPIES, Sizing, is_persisted
+from dfuzzy.io.storage.chunks import is_fetched
 from dfuzzy.io.table import Table
 from dfuzzy.io.tasks import needs_cluster
 from dfuzzy.runtime.threads import thread_count
@@ -19,6 +20,7 @@ USABLE_SHARE = 0.6  # of a worker's limit; Dask starts to spill at 0.6 to 0.7
 _LEAST_PROCESS_BYTES = 330 * _MIB  # the same, without a margin
 _LEAST_WORKING_BYTES = 32 * _MIB
 _LARGEST_BLOCK = 512 * _MIB
+_FETCHES = 3  # at once for each core; a request takes about twice as long as a block's sweep
 _WHOLE_BYTES = (
     32 * _MIB
 )  # a chunk is decoded whole anyway, so cutting a smaller one only adds tasks
@@ -155,26 +157,34 @@ class Plan:
         share = min(sum(kept), sum(kept) // self.machines.workers + max(kept, default=0))
         return PROCESS_BYTES + self.busy_bytes + share
 
-    def __str__(self) -> str:
+    def _lines(self) -> dict[str, str]:
         machines, sizes = self.machines, self.block_bytes
         kept, streamed = sizes[: self.n_resident], sizes[self.n_resident :]
         where = f"{machines.workers} workers, each" if machines.client else "this process"
-        return "\n".join(
-            [
-                f"data      {self.n_rows:,} rows x {self.n_features} features, "
-                f"{format_bytes(sum(sizes))}",
-                f"runs on   {where} with {machines.threads_each} threads and "
-                f"{format_bytes(machines.memory_each)}",
-                f"blocks    {len(sizes):,}, of at most {format_bytes(max(sizes))}",
-                f"resident  {len(kept):,} blocks, {format_bytes(sum(kept))}"
-                + ", in memory already" * self.is_persisted,
-                f"streamed  {len(streamed):,} blocks, {format_bytes(sum(streamed))} in each pass",
-                f"sample    {format_bytes(self.needs.sample_bytes)} in this process",
-                f"sums      {format_bytes(self.needs.task_bytes)} for each task, with its scratch",
-                f"peak      {format_bytes(self.peak_bytes)} "
-                + ("on each worker" if machines.client else "in this process"),
-            ]
+        return {
+            "data": f"{self.n_rows:,} rows x {self.n_features} features, "
+            f"{format_bytes(sum(sizes))}",
+            "runs on": f"{where} with {machines.threads_each} threads and "
+            f"{format_bytes(machines.memory_each)}",
+            "blocks": f"{len(sizes):,}, of at most {format_bytes(max(sizes))}",
+            "resident": f"{len(kept):,} blocks, {format_bytes(sum(kept))}"
+            + ", in memory already" * self.is_persisted,
+            "streamed": f"{len(streamed):,} blocks, {format_bytes(sum(streamed))} in each pass",
+            "sample": f"{format_bytes(self.needs.sample_bytes)} in this process",
+            "sums": f"{format_bytes(self.needs.task_bytes)} for each task, with its scratch",
+            "peak": f"{format_bytes(self.peak_bytes)} "
+            + ("on each worker" if machines.client else "in this process"),
+        }
+
+    def __repr__(self) -> str:
+        return "\n".join(f"{name:10}{text}" for name, text in self._lines().items())
+
+    def _repr_html_(self) -> str:
+        left = 'style="text-align: left"'
+        rows = (
+            f"<tr><th {left}>{k}</th><td {left}>{x}</td></tr>" for k, x in self._lines().items()
         )
+        return f"<table>{''.join(rows)}</table>"
 
 
 def plan_memory(
@@ -194,6 +204,11 @@ def plan_memory(
         return _checked(replace(plan, n_resident=len(sizes), is_persisted=True))
     read_bytes = max(*sizes, table.read_bytes)
     plan = _checked(replace(plan, read_bytes=read_bytes, slab_bytes=table.slab_bytes))
+    if not machines.client and is_fetched(table.values):
+        # Further threads wait for the network, as many as there is room for.
+        counts = range(min(_FETCHES * n_tasks, len(sizes)), n_tasks, -1)
+        wider = (replace(plan, n_tasks=count) for count in counts)
+        plan = next((x for x in wider if x.peak_bytes <= 0.8 * machines.memory_each), plan)
     taken = _taken_bytes(machines.client) if keep and machines.client else {}
     n_resident = 0
     for used in list(taken.values()) or [0] * machines.workers:

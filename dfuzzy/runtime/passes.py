@@ -4,13 +4,14 @@ import logging
 import time
 import traceback
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from types import TracebackType
 
 from dfuzzy.io.table import Table
 from dfuzzy.kernels.sweep import Block, Preparation
 from dfuzzy.runtime.jobs import Job, Split, Sums
 from dfuzzy.runtime.memory import NO_NEEDS, Needs, require_room_in_memory
+from dfuzzy.runtime.progress import Progress
 from dfuzzy.runtime.threads import run_in_memory
 
 logger = logging.getLogger("dfuzzy")
@@ -39,7 +40,8 @@ class Passes:
     ) -> None:
         self.table = table
         self.count = int(table.counted)
-        self._verbose = verbose
+        self._progress = Progress(verbose) if verbose or logger.isEnabledFor(logging.INFO) else None
+        self._showing = ExitStack()
         self._lazy = None
         if table.is_lazy:
             from dfuzzy.runtime.graphs import LazyRows
@@ -50,9 +52,12 @@ class Passes:
             self._block = table.as_block()
 
     def __enter__(self) -> "Passes":
+        if self._progress:
+            self._showing.enter_context(self._progress.shown())
         return self
 
     def __exit__(self, kind: object, error: object, trace: TracebackType | None) -> None:
+        self._showing.close()
         if self._lazy:
             self._lazy.release()
             traceback.clear_frames(trace)  # a notebook keeps the last error, and so their blocks
@@ -89,10 +94,12 @@ class Passes:
     @contextmanager
     def _counted(self) -> Iterator[list[Sums]]:
         started, results = time.perf_counter(), list[Sums]()
+        if self._progress:
+            self._progress.begin(f"pass {self.count + 1}", self.table.n_rows)
         yield results
         self.count += 1
-        if self._verbose or logger.isEnabledFor(logging.INFO):
+        if self._progress:
             message = f"pass {self.count}: {time.perf_counter() - started:.2f} s"
             if objectives := [sums["objective"].sum() for sums in results if "objective" in sums]:
                 message += f", objective {min(objectives):.8g}"
-            (print if self._verbose else logger.info)(message)
+            self._progress.begin("on the sample", after=message)

@@ -1,17 +1,20 @@
 """The blocks that stay in memory between passes, in this process or on a cluster's workers."""
 
 import math
+import threading
 from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import dask.threaded
 import numpy as np
 from dask.base import get_scheduler
-from dask.task_spec import DataNode
+from dask.task_spec import DataNode, Task
 
 from dfuzzy.runtime.memory import Plan, current_machines
+from dfuzzy.runtime.progress import Progress, watching
 from dfuzzy.runtime.reads import Reads
 from dfuzzy.runtime.workers import check_workers, gather, host_worker
 
@@ -29,8 +32,8 @@ class LocalResidents:
         """The blocks of each task of the next pass."""
         return [[block] for block in range(len(self._keys))]
 
-    def compute(self, graph: dict[Any, Any], results: list[Any]) -> Any:
-        """Run tasks that take the blocks' arrays."""
+    def compute(self, graph: dict[Any, Any], results: list[Any], n_rows: dict[Any, int]) -> Any:
+        """Run tasks that take the blocks' arrays. Those in `n_rows` each sweep so many rows."""
         graph = graph | self._reads.graph(_flat(self._keys), self._held)
         graph |= {key: DataNode(key, array) for key, array in self._held.items()}
         n_kept = 0 if self._plan.is_persisted else self._plan.n_resident
@@ -38,7 +41,11 @@ class LocalResidents:
         if not host_worker() and (get := get_scheduler()):
             sums, kept = get(graph, [results, keep])
         else:  # on a pool of our own, so that after an error no task is left running
-            with ThreadPoolExecutor(self._plan.machines.threads_each) as pool:
+            turns = threading.Semaphore(n_threads := self._plan.machines.threads_each)
+            for key, count in n_rows.items():
+                sweep = partial(_in_turn, turns, watching(), count, graph[key].func)
+                graph[key] = Task(key, sweep, *graph[key].args)
+            with ThreadPoolExecutor(max(self._plan.n_tasks, n_threads)) as pool:
                 sums, kept = dask.threaded.get(graph, [results, keep], pool=pool)
         self._held.update(zip(keep, kept, strict=True))
         return sums
@@ -82,13 +89,28 @@ class ClusterResidents:
             groups += self._shares(blocks)
         return sorted(groups)
 
-    def compute(self, graph: dict[Any, Any], results: list[Any]) -> Any:
-        """Run tasks that take the blocks' arrays."""
+    def compute(self, graph: dict[Any, Any], results: list[Any], n_rows: dict[Any, int]) -> Any:
+        """Run tasks that take the blocks' arrays. Those in `n_rows` each sweep so many rows."""
         held = set(_flat([self._keys[block] for block in self._held]))
         graph = graph | self._reads.graph(_flat(self._keys), held)
         # Using a block comes before loading another, so that lost ones do not pile up.
         futures = self._client.get(self._reads.annotated(graph), results, sync=False, priority=1)
-        return gather(self._client, futures, self._watch)
+        progress, group, counted = watching(), next(iter(n_rows))[0], 0.0
+
+        def count(share: float) -> None:
+            nonlocal counted
+            if progress:
+                progress.advance((share - counted) * sum(n_rows.values()))
+            counted = share
+
+        def watch() -> None:
+            self._watch()
+            if progress:
+                count(max(self._client.run_on_scheduler(_share_done, group), counted))
+
+        sums = gather(self._client, futures, watch)
+        count(1)
+        return sums
 
     def release(self) -> None:
         """Let go of every block."""
@@ -160,6 +182,24 @@ class ClusterResidents:
         rounds = total * 8 // self._machines.working_bytes + 1
         count = min(len(blocks), self._machines.threads_each * rounds)
         return [part.tolist() for part in np.array_split(blocks, count)]
+
+
+def _in_turn(
+    turns: threading.Semaphore, progress: Progress | None, n_rows: int, sweep: Any, *arrays: Any
+) -> Any:
+    """A sweep, once a core is free for it: there may be more threads, to wait for reads."""
+    with turns:
+        sums = sweep(*arrays)
+    if progress:
+        progress.advance(n_rows)
+    return sums
+
+
+def _share_done(name: str, dask_scheduler: Any) -> float:
+    """How many of a group's tasks have run. Futures of them would keep all their results."""
+    states = group.states if (group := dask_scheduler.task_groups.get(name)) is not None else {}
+    done = sum(states.get(state, 0) for state in ("memory", "released", "forgotten"))
+    return float(done / max(sum(states.values()), 1))
 
 
 def _flat(keys: Sequence[Sequence[Any]]) -> list[Any]:

@@ -15,6 +15,7 @@ from dask.system import CPU_COUNT
 
 from dfuzzy.kernels.sweep import Block, Preparation
 from dfuzzy.runtime.jobs import Job, Split, Sums, merge_results, run_in_parts
+from dfuzzy.runtime.progress import watching
 from dfuzzy.runtime.workers import host_worker
 
 T = TypeVar("T")
@@ -85,7 +86,12 @@ def run_in_memory(
 ) -> list[Sums]:
     """One pass over a block."""
     effort = 1 + max(job.scratch_lines for job in jobs) // 24
-    results = _each_slice(
-        block, lambda part, _: run_in_parts(part, preparation, jobs, split), length, effort
-    )
-    return merge_results(jobs, results)
+    progress = watching()
+
+    def on_slice(part: Block, _: slice) -> list[Sums]:
+        results = run_in_parts(part, preparation, jobs, split)
+        if progress:
+            progress.advance(len(part.values))
+        return results
+
+    return merge_results(jobs, _each_slice(block, on_slice, length, effort))

@@ -13,6 +13,7 @@ import numpy as np
 from dfuzzy.io import grid
 
 _MOST_CHUNKS = 2**16  # along an axis
+_FETCH = "fetch"  # names the tasks that read over a network
 
 
 class UnreadableChunkError(OSError):
@@ -67,6 +68,11 @@ class NamedChunks:
                 ) from error
 
 
+def is_fetched(array: Any) -> bool:
+    """Whether a Dask array comes from `lazy_blocks` of a store on a network."""
+    return any(name.startswith(f"{_FETCH}-") for name in array.dask.layers)
+
+
 def lazy_blocks(
     array: Any,
     chunk_shape: Sequence[int],
@@ -92,14 +98,16 @@ def lazy_blocks(
         each = math.prod(grid.largest(blocks)) * array.dtype.itemsize
         parts = grid.joined(tuple(stored[axis] for axis in features), sizing.step_bytes // each)
         by_axis |= zip(features, parts, strict=True)
+    verb = "read"
     if "zarr" in sys.modules:
-        from dfuzzy.io.storage.presence import insisting
+        from dfuzzy.io.storage.presence import insisting, is_far
 
+        verb = _FETCH if is_far(array) else verb
         array = insisting(array)
     return da.from_array(
         NamedChunks(array, chunk_shape, name),
         tuple(by_axis.get(axis, -1) for axis in range(array.ndim)),
-        name=f"read-{uuid.uuid4().hex}",  # a hash of the store would not notice new contents
+        name=f"{verb}-{uuid.uuid4().hex}",  # a hash of the store would not notice new contents
         fancy=False,
         inline_array=True,
         meta=np.empty((0,) * array.ndim, array.dtype),

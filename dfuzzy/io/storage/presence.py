@@ -5,7 +5,7 @@ from inspect import getattr_static
 from typing import Any
 
 import zarr
-from zarr.storage import LocalStore, WrapperStore
+from zarr.storage import FsspecStore, LocalStore, ObjectStore, WrapperStore
 
 from dfuzzy.io.storage.redaction import redacted
 
@@ -35,6 +35,12 @@ def zarr_array_in(source: Any) -> Any:
     while link := _link(source):
         source = getattr(source, link)
     return source if isinstance(source, zarr.Array) else None
+
+
+def is_far(source: Any) -> bool:
+    """Whether something reads a zarr array through fsspec or obstore, as a rule over a network."""
+    store = getattr(zarr_array_in(source), "store", None)
+    return isinstance(getattr(store, "inner", store), FsspecStore | ObjectStore)
 
 
 def _link(layer: Any) -> str | None:
