@@ -288,7 +288,11 @@ class Model(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, Bas
 
     def __getstate__(self) -> dict[str, Any]:
         state = dict(super().__getstate__())
-        if getattr(state.get("labels_"), "__dask_graph__", lambda: None)() is not None:
+        labels = state.get("labels_")  # those of scenes are a dict of lazy arrays
+        if (
+            isinstance(labels, dict)
+            or getattr(labels, "__dask_graph__", lambda: None)() is not None
+        ):
             del state["labels_"]  # it would drag the input's graph along
         return state
 
@@ -382,6 +386,8 @@ def _renumbered(labels: Any, numbers: np.ndarray) -> Any:
     numbers = numbers.astype(np.int32)
     if isinstance(labels, np.ndarray):
         return numbers[labels]
+    if isinstance(labels, dict):
+        return {scene: _renumbered(each, numbers) for scene, each in labels.items()}
     if hasattr(labels, "dims"):
         return labels.copy(data=_renumbered(labels.data, numbers))
     if hasattr(labels, "map_blocks"):

@@ -1,6 +1,7 @@
 """Rasters as they are shipped: any format, a file for each band, and many scenes."""
 
 import json
+import pickle
 
 import fsspec
 import nibabel
@@ -151,6 +152,10 @@ def test_scenes_in_many_blocks_come_back_in_their_shapes(tmp_path):
     model = fit(scenes, features=[3, 1])
     for name, shares in model.predict_proba(scenes).items():
         assert shares.identical(model.predict_proba(scenes[name]))
+    other = fit(scenes["a"], features=[3, 1])
+    model.align_to(other.adopt(other.fitted.reordered(np.array([2, 0, 1]))))
+    assert_array_equal(model.labels_["b"], model.predict(scenes["b"]))
+    assert not hasattr(pickle.loads(pickle.dumps(model)), "labels_")
     model.to_zarr(scenes, tmp_path / "out")
     assert dfuzzy.open_result(tmp_path / "out/b.zarr").label.shape == (7, 30)
 
