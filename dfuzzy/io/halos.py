@@ -15,7 +15,8 @@ import numpy as np
 from dask.task_spec import Alias, Task, TaskRef
 
 from dfuzzy.io import grid
-from dfuzzy.io.tasks import Graph, annotated_layers, tasks_of
+from dfuzzy.io.slabs import take_own_tasks
+from dfuzzy.io.tasks import Graph, Subgraph, annotated_layers, tasks_of
 
 Part = tuple[np.ndarray, np.ndarray]  # where it starts in the grid, and its values
 
@@ -45,7 +46,8 @@ class Stencil:
         """The result for a Dask array, in its blocks, and the bytes that wait for neighbours.
 
         A block that gives its faces must wait until its neighbours have given theirs. If there is
-        no room for that, each block is read twice: for its faces, and later for itself.
+        no room for that, each block is read twice: for its faces, and later for itself. Faces
+        are then remembered, if there is room for those.
         """
         import dask.array as da
         from dask.highlevelgraph import HighLevelGraph
@@ -56,17 +58,24 @@ class Stencil:
         is_held = any(grid.is_persisted(values, on_cluster) for on_cluster in (False, True))
         waiting = 0 if is_held else values.nbytes * _waiting_share(near)
         graph: Graph = {}
-        source = values.name
+        keys = {index: (values.name, 0, *index) for index in np.ndindex(*map(len, chunks))}
+        readers = {key: Subgraph({"block": TaskRef(key)}, "block", [key]) for key in keys.values()}
+        remembers = False
         if waiting > sizing.working_bytes / 4 and not annotated_layers([values]):
-            graph, source, waiting = _twice(tasks_of([values]), name), f"{source}-{name}", 0
+            graph, readers = _read_again(tasks_of([values]), list(readers), name)
+            shares = (2 * r * len(x) / sum(x) for r, x in zip(self.radii, chunks, strict=True))
+            faces_bytes = values.nbytes * sum(shares)
+            remembers = faces_bytes <= sizing.working_bytes / 4
+            waiting = faces_bytes * (1 if remembers else _waiting_share(near))
         depends_on = [] if graph else [values]
-        for index in np.ndindex(*map(len, chunks)):
+        for index, key in keys.items():
             start = np.array([edge[i] for edge, i in zip(edges, index, strict=True)])
             own, faces = (name, 0, *index), (f"faces-{name}", *index)
             others = set(itertools.product(*(x[i] for x, i in zip(near, index, strict=True))))
             halo = [TaskRef((faces[0], *other)) for other in sorted(others - {index})]
-            graph[faces] = Task(faces, _Faces(self.radii, start), TaskRef((source, 0, *index)))
-            graph[own] = Task(own, _Block(self, start), TaskRef((values.name, 0, *index)), *halo)
+            cut = _Faces(readers[key], self.radii, start, remembers)
+            graph[faces] = Task(faces, cut, *map(TaskRef, readers[key].needs))
+            graph[own] = Task(own, _Block(self, start), TaskRef(key), *halo)
         layers = HighLevelGraph.from_collections(name, graph, depends_on)
         meta = np.empty((0,) * values.ndim, self.dtype)
         return da.Array(layers, name, ((self.width,), *chunks), meta=meta), int(waiting)
@@ -101,15 +110,23 @@ class Stencil:
         self.work(cells, inside, out[:, *_box(low, high)])
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class _Faces:
+    read: Subgraph
     radii: tuple[int, ...]
     start: np.ndarray
+    remembers: bool  # for later passes; a cluster's workers get a new copy of the task in each
+    known: list[Part] | None = None
 
     def __dask_tokenize__(self) -> str:
         return ""  # each task has a key of its own; Dask would otherwise pickle this to hash it
 
-    def __call__(self, values: np.ndarray) -> list[Part]:
+    def __call__(self, *needs: Any) -> list[Part]:
+        faces = self.known or self._cut(self.read(*needs))
+        self.known = faces if self.remembers else None
+        return faces
+
+    def _cut(self, values: np.ndarray) -> list[Part]:
         faces, shape = [], np.array(values.shape[1:])
         for axis in np.flatnonzero(self.radii):
             depth = min(self.radii[axis], shape[axis])
@@ -151,17 +168,18 @@ def _waiting_share(near: Sequence[Sequence[range]]) -> float:
     return max((reach / count for reach, count in reaches if reach > 1), default=0) / apart
 
 
-def _twice(graph: Graph, mark: str) -> Graph:
-    """A graph, and a copy of its work under keys that end in `mark`. Data is not copied."""
+def _read_again(graph: Graph, keys: Sequence[Any], mark: str) -> tuple[Graph, dict[Any, Subgraph]]:
+    """For each key a second way to make it, which shares only data; and the graph that has both."""
 
     def marked(key: Any) -> Any:
         return (marked(key[0]), *key[1:]) if isinstance(key, tuple) else f"{key}-{mark}"
 
-    copy = {}
+    both = dict(graph)
     for key, node in graph.items():
         if isinstance(node, Task | Alias):
             renamed = {needed: marked(needed) for needed in node.dependencies}
-            copy[marked(key)] = node.substitute(renamed, key=marked(key))
+            both[marked(key)] = node.substitute(renamed, key=marked(key))
         else:
-            copy[marked(key)] = Alias(marked(key), key)
-    return graph | copy
+            both[marked(key)] = Alias(marked(key), key)
+    readers = take_own_tasks(both, [marked(key) for key in keys])
+    return both, {key: readers[marked(key)] for key in keys}

@@ -31,7 +31,7 @@ def in_slabs(array: Any, chunks: Grid) -> Any:
     from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
 
     name, graph = f"slab-{uuid.uuid4().hex}", tasks_of([array])
-    sources = _take_own_tasks(graph, [(array.name, *x) for x in np.ndindex(array.numblocks)])
+    sources = take_own_tasks(graph, [(array.name, *x) for x in np.ndindex(array.numblocks)])
     overlaps = [_overlaps(old, new) for old, new in zip(array.chunks, chunks, strict=True)]
     for index in np.ndindex(*map(len, chunks)):
         parts = []
@@ -63,7 +63,7 @@ class _Fill:
         return slab
 
 
-def _take_own_tasks(graph: Graph, keys: Sequence[Any]) -> dict[Any, Subgraph]:
+def take_own_tasks(graph: Graph, keys: Sequence[Any]) -> dict[Any, Subgraph]:
     """Move out of `graph` the tasks that only one of `keys` needs. Data and shared work stay."""
     uses = Counter(key for x in graph.values() for key in getattr(x, "dependencies", ()))
     uses.update(keys)

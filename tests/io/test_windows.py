@@ -63,17 +63,24 @@ def test_windows_match_numpy(statistic, dtype, axes, window, chunks, partial, mo
     assert not (around[VOLUME == 0] > 0).any()
 
 
-@pytest.mark.parametrize(("room", "n_reads"), [(np.inf, 1), (100, 2)])
+@pytest.mark.parametrize(("room", "n_reads"), [(np.inf, 2), (400_000, 3), (100, 4)])
 def test_blocks_wait_for_their_neighbours_only_if_there_is_room(room, n_reads):
-    reads = Counter()
+    """In two passes: with room for blocks, for their faces alone, or for neither."""
+    reads, image = Counter(), np.tile(VOLUME[:1], (1, 20, 3, 1))
 
     def read(block, block_id=None):
         reads[block_id] += 1
         return block
 
-    values = da.from_array(VOLUME, (3, 3, 10, 2)).map_blocks(read, meta=VOLUME[:0, :0, :0, :0])
-    table = doubled(values, [0, 1, 2], 3, "median", room=room)
-    found = table.values.compute(scheduler="sync")
-    assert_array_equal(found, doubled(VOLUME, [0, 1, 2], 3, "median").values)
+    values = da.from_array(image, (1, 60, 40, 2)).map_blocks(read, meta=image[:0, :0, :0, :0])
+    table = doubled(values, [1, 2], 3, "median", room=room)
+    for _ in range(2):
+        found = table.values.compute(scheduler="sync")
+        assert_array_equal(found, doubled(image, [1, 2], 3, "median").values)
     assert set(reads.values()) == {n_reads}
-    assert bool(table.slab_bytes) == (n_reads == 1)
+
+
+def test_workers_read_blocks_again(client):
+    values = da.from_array(VOLUME, (3, 3, 10, 2)).persist() + 0
+    table = doubled(values.rechunk((2, 4, 20, 2)), [0, 1, 2], 3, "mean", room=100)
+    assert_array_equal(table.values.compute(), doubled(VOLUME, [0, 1, 2], 3, "mean").values)
