@@ -70,7 +70,9 @@ def print_summary(
     n_rows, n_noise, n_skipped = counts
     centers, labels = model.cluster_centers_, _feature_labels(model)
     title = f"{type(model).__name__}: {len(centers)} clusters"
-    settings = [x for x in ("m", "sigma", "bandwidth", "noise") if getattr(model, f"{x}_", None)]
+    settings = [
+        x for x in ("m", "alpha", "sigma", "bandwidth", "noise") if getattr(model, f"{x}_", None)
+    ]
     click.echo(title + "".join(f", {name} = {getattr(model, f'{name}_'):.4g}" for name in settings))
     n_clustered = int(sizes.sum())
     n_outside = n_rows - n_clustered - n_noise
