@@ -12,6 +12,7 @@ from dfuzzy.fitting import diagnostics
 from dfuzzy.fitting.fitted import Diagnostic, Fitted
 from dfuzzy.fitting.fuzzifier import choose_m
 from dfuzzy.fitting.pipeline import solve_prototypes
+from dfuzzy.fitting.policy import MOST_COSTED
 from dfuzzy.fitting.samples import Overview
 from dfuzzy.fitting.search import Problem
 from dfuzzy.fitting.solver import Solution
@@ -20,7 +21,6 @@ from dfuzzy.io.assembly import aligned_column
 from dfuzzy.io.table import Table
 from dfuzzy.runtime.jobs import Procedure, drive
 
-MAX_CLUSTERS = 10_000
 _SEEDINGS = ("auto", "k-means++", "random")
 
 
@@ -35,6 +35,11 @@ class PrototypeModel(Model):
     init: Any = "auto"
     n_init: int = 1
     accelerate: bool = True
+
+    @property
+    def most_clusters(self) -> int:
+        """How many clusters it can fit."""
+        return MOST_COSTED
 
     @abstractmethod
     def formulate(self, setup: Setup) -> Problem | Procedure[Problem]:
@@ -92,7 +97,7 @@ class PrototypeModel(Model):
 
     def check_parameters(self) -> None:
         super().check_parameters()
-        checks.count("n_clusters", self.n_clusters, MAX_CLUSTERS)
+        checks.count("n_clusters", self.n_clusters, self.most_clusters)
         checks.count("n_init", self.n_init, 1000)
         is_flag = isinstance(self.accelerate, bool | np.bool_)
         checks.require("accelerate", self.accelerate, is_flag, "True or False")

@@ -1,12 +1,14 @@
 """Optima that are of no use: how to tell each, and what to do about it."""
 
+from functools import cache, cached_property
+
 import numpy as np
 
 from dfuzzy.fitting import noise
 from dfuzzy.fitting.fitted import Diagnostic, Fitted
-from dfuzzy.fitting.policy import FEW_ROWS
+from dfuzzy.fitting.policy import CROWD, FEW_ROWS
 from dfuzzy.fitting.samples import Overview, ScaledSample
-from dfuzzy.fitting.seeding import squared_gaps
+from dfuzzy.fitting.seeding import nearest_gaps, squared_gaps, strips
 from dfuzzy.kernels import rules, sums
 
 # Causes that lie in the data. The others say that the iteration went wrong.
@@ -27,11 +29,38 @@ class Partition:
     def __init__(self, overview: Overview, fitted: Fitted, rows: ScaledSample | None = None):
         self.overview, self.fitted, self.rows = overview, fitted, rows or overview.coreset
         self.centers = fitted.state[:, : len(overview.mean)]
-        self.labels, self.cost = self.rows.nearest(self.centers)
-        is_noise = self.cost > (fitted.rule.noise or np.inf) ** 2
-        self.weights = self.rows.weights * ~is_noise
-        self.mass = self.sums(1)
-        self.radii = noise.radii(self.labels, self.cost, self.weights, fitted.n_clusters)
+
+    @cached_property
+    def _nearest(self) -> rules.Nearest:
+        """Found only if some symptom calls for it: with many clusters it costs about a pass."""
+        return self.rows.nearest(self.centers)
+
+    @property
+    def labels(self) -> np.ndarray:
+        """Each row's cluster."""
+        return self._nearest.labels
+
+    @property
+    def cost(self) -> np.ndarray:
+        """Each row's squared distance from its centre."""
+        return self._nearest.cost
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        """The rows' weights, and 0 for noise."""
+        return np.asarray(
+            self.rows.weights * (self.cost <= (self.fitted.rule.noise or np.inf) ** 2)
+        )
+
+    @cached_property
+    def mass(self) -> np.ndarray:
+        """Each cluster's weight."""
+        return self.sums(1)
+
+    @cached_property
+    def radii(self) -> np.ndarray:
+        """Each cluster's robust radius."""
+        return noise.radii(self.labels, self.cost, self.weights, len(self.centers))
 
     def sums(self, values: np.ndarray | float) -> np.ndarray:
         """Each cluster's weighted sum."""
@@ -42,12 +71,15 @@ class Partition:
         sizes = self.fitted.sizes
         # Among millions of rows, a few are more than a handful.
         is_few = (sizes > 0) & (sizes < max(FEW_ROWS, sizes.mean() / FEW_ROWS**3))
+        if not is_few.any() or (len(sizes) > CROWD and sizes.mean() < FEW_ROWS):
+            return np.zeros(len(sizes), bool)
         is_few &= self.mass * FEW_ROWS < self.mass.mean()
         if is_few.any():
             groups = self.centers[~is_few]
             reach = noise.reach(self.overview, groups, self.radii[~is_few].max())
-            is_few[is_few] = squared_gaps(self.centers[is_few], groups).min(axis=1) > reach**2
-        return np.asarray(is_few)
+            is_few[is_few] = nearest_gaps(self.centers[is_few], groups) > reach**2
+        # The tails of any data take a few clusters out of thousands, which hardly misses them.
+        return np.asarray(is_few & (is_few.sum() * CROWD >= len(sizes)))
 
 
 def unfinished(fitted: Fitted, max_iter: int, tol: float) -> list[Diagnostic]:
@@ -118,8 +150,8 @@ def _clusters(which: np.ndarray) -> str:
 def _merged_pairs(partition: Partition) -> list[tuple[int, int]]:
     """By whole states, since clusters that cross share a centre but not a shape."""
     state, pairs = partition.fitted.state, []
-    for first in range(0, len(state), 256):  # in strips, to bound the memory
-        strip = slice(first, first + 256)
+    for strip in strips(len(state)):
+        first = strip.start
         radii = np.minimum(partition.radii[strip, None], partition.radii)
         close = np.argwhere(squared_gaps(state[strip], state) <= (_MERGED * radii) ** 2)
         pairs += [(first + int(i), int(j)) for i, j in close if first + i < j]
@@ -136,18 +168,23 @@ def _fill_value(partition: Partition) -> tuple[np.ndarray, float] | None:
     if rows.preparation.by_row or rows.preparation.unit_rows or len(partition.centers) == 1:
         return None
     points = rows.points[:, :n_features]
+    values = rows.sample.block.values[:, :n_features]
+
+    @cache
+    def filled_with(value: float) -> np.ndarray:
+        return np.asarray(partition.sums((values == value).all(axis=1)) > _MOST * partition.mass)
+
     for extremes in (points.min(axis=0), points.max(axis=0)):
         at = points == extremes
         for j in np.flatnonzero(np.count_nonzero(at, axis=0) > 1)[: FEW_ROWS**2]:
             if not (on_it := partition.sums(at[:, j]) > _MOST * partition.mass).any():
                 continue
-            others, values = np.unique(points[~at[:, j], j]), rows.sample.block.values
-            value = values[at[:, j].argmax(), j]
+            others, value = np.unique(points[~at[:, j], j]), values[at[:, j].argmax(), j]
             if len(others) < FEW_ROWS:
                 continue
             if np.abs(others - extremes[j]).min() <= np.ptp(others):
-                is_filled = (at & (values[:, :n_features] == value)).all(axis=1)
-                on_it &= partition.sums(is_filled) > _MOST * partition.mass
+                on_it &= filled_with(value)
+                on_it &= on_it.any() and partition.sums(at.all(axis=1)) > _MOST * partition.mass
             if on_it.any():
                 return on_it, float(value)
     return None

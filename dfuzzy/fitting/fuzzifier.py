@@ -5,19 +5,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from dfuzzy.fitting.policy import ROUGH, SAMPLE_STEPS
+from dfuzzy.fitting.policy import CROWD, ROUGH, SAMPLE_STEPS
 from dfuzzy.fitting.rule import MeanRule
 from dfuzzy.fitting.samples import Overview, ScaledSample
 from dfuzzy.fitting.search import Formulation, solve_model
 from dfuzzy.fitting.seeding import Assignment
-from dfuzzy.fitting.solver import Solution
-from dfuzzy.fitting.starts import Setup
+from dfuzzy.fitting.solver import Solution, is_crowded
+from dfuzzy.fitting.starts import Settings, Setup
 from dfuzzy.runtime.jobs import drive
 
 # A cluster has faded if it saves its rows less than this share of what it does when crisp.
 _FADED = 0.25  # its gap to the next has then halved
 _FADED_WITH_SHAPE = 0.5  # a cluster that can change its shape takes the wrong rows sooner
 _MOST_STEEP = 64  # of the exponent 1 / (m - 1); memberships are then as good as crisp
+_GLANCE = 4  # steps
 
 
 def choose_m(setup: Setup, formulate: Formulation) -> Setup:
@@ -38,9 +39,13 @@ def _at_highest_safe_m(setup: Setup, formulate: Formulation) -> Setup:
     small, width = setup.overview.in_miniature(), len(setup.overview.mean)
     settings = replace(setup.settings, init="auto", n_init=1, accelerate=True)
     settings = replace(settings, max_iter=SAMPLE_STEPS, tol=ROUGH)
+    # Among many clusters steps are dear, and a few of them show most failures.
+    is_crowd = len(setup.crisp) > CROWD
+    glance = replace(settings, max_iter=_GLANCE, tol=0) if is_crowd else settings
+    closely = replace(settings, tol=ROUGH / SAMPLE_STEPS)  # a crowd stops by its gain
 
-    def fit(steepness: int, start: np.ndarray) -> Solution:
-        trial = Setup(small, settings, [start], setup.crisp, setup.reach, 1 + 1 / steepness)
+    def fit(steepness: int, start: np.ndarray, how: Settings = settings) -> Solution:
+        trial = Setup(small, how, [start], setup.crisp, setup.reach, 1 + 1 / steepness)
         return drive(solve_model(trial, formulate), small.coreset.run)
 
     def is_distinct(trial: Solution) -> bool:
@@ -49,13 +54,18 @@ def _at_highest_safe_m(setup: Setup, formulate: Formulation) -> Setup:
     steepness = min(max(math.ceil(2 * _collapse_steepness(small) - ROUGH), 1), _MOST_STEEP)
     if len(setup.crisp) == 1:
         return replace(setup, m=1 + 1 / steepness)
-    trial = fit(steepness, setup.crisp)
+    trial = fit(steepness, setup.crisp, glance)
     is_fcm = type(trial.rule) is MeanRule  # whose crisp fit is k-means, which we have
     crisp = replace(trial, state=setup.crisp) if is_fcm else fit(_MOST_STEEP, setup.crisp)
     faded = _FADED_WITH_SHAPE if trial.state.shape[1] > width else _FADED
     bar = faded * _savings(small.coreset, crisp)
-    while not is_distinct(trial) and steepness < _MOST_STEEP:
-        trial = fit(steepness := 2 * steepness, setup.crisp)
+    while steepness < _MOST_STEEP:
+        if (holds := is_distinct(trial)) and is_crowd:
+            how = closely if is_crowded(trial.rule, trial.state) else settings
+            holds = is_distinct(trial := fit(steepness, trial.state[:, :width], how))
+        if holds:
+            break
+        trial = fit(steepness := 2 * steepness, setup.crisp, glance)
     starts = setup.starts
     if setup.settings.searches and setup.settings.accelerate:
         # A rival whose centres merge at this m could still have the lowest objective.

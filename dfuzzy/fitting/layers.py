@@ -99,6 +99,9 @@ class Predictor:
         for name, array in zip(self.names, out, strict=True):
             if name == "distance":
                 sweep.collect(self.rule.distances(sweep, self.state), array)
+            elif tuple(self.names) == ("label",):
+                labels, cost = self.rule.assign(sweep, self.state)
+                sweep.collect(labels, array, self.rule.labelled_rows(sweep, cost))
             elif name in TOP_LAYERS:
                 valid = self.rule.counted_rows(sweep) if name in LABEL_LAYERS else None
                 sweep.collect(top()[name], array, valid)

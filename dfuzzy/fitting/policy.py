@@ -3,6 +3,8 @@
 FEW_ROWS = 10  # fewer rows are no group: their spread is known to a quarter at best
 RIVALS = 4  # tries that a search is allowed in a row, and local minima that it passes on
 SAMPLE_STEPS = 100  # on a sample; a fit that needs more is crossing a plain, where they gain little
+CROWD = 100  # more clusters are seeded all at once, and their local minima are past counting
+MOST_COSTED = 10_000  # clusters, where a pass keeps the cost of a row in each
 ROUGH = 3e-3  # a tolerance in standard deviations, about the error of the largest sample
 
 _ROWS_PER_CLUSTER = 64  # which place its centre to an eighth of its radius
@@ -22,7 +24,10 @@ def sample_size(n_rows: int, n_features: int, n_clusters: int) -> int:
     least = min(max(n_clusters * _LEAST_CORESET, _OWN_SAMPLE // 2), _OWN_SAMPLE)
     size = n_rows if n_rows <= _OWN_SAMPLE else max(n_rows // _SAMPLED, least)
     wide = min(max(_CACHED_VALUES // n_features, 2 * _LEAST_CORESET), _MOST_VALUES // n_features)
-    return max(min(size, _LARGEST_SAMPLE, wide), _ROWS_PER_CLUSTER * n_clusters)
+    # Thousands of wide clusters get fewer rows each, and the passes do more of the work.
+    each = min(max(_MOST_VALUES // (n_features * n_clusters), FEW_ROWS), _ROWS_PER_CLUSTER)
+    each = each if n_clusters > CROWD else _ROWS_PER_CLUSTER
+    return max(min(size, _LARGEST_SAMPLE, wide), each * n_clusters)
 
 
 def large_sample_stride(n_rows: int, row_bytes: int, n_sampled: int, memory: int) -> int | None:

@@ -11,7 +11,7 @@ import numpy as np
 
 from dfuzzy.fitting.checkpoint import Checkpoint
 from dfuzzy.fitting.fitted import Fitted
-from dfuzzy.fitting.policy import large_sample_stride, sample_size
+from dfuzzy.fitting.policy import MOST_COSTED, large_sample_stride, sample_size
 from dfuzzy.fitting.rule import Assessment
 from dfuzzy.fitting.samples import Overview, ScaledSample
 from dfuzzy.fitting.scaling import Treatment
@@ -75,7 +75,7 @@ class Task:
         states = 8 * sum(count * width for count, width in self.shapes)
         client = _SAMPLE_COPIES * 8 * drawn * table.width + _STATE_COPIES * states
         # A task has the states and their sums, and for each cluster a few lines of a tile.
-        scratch = _SCRATCH_BYTES * sum(count for count, _ in self.shapes)
+        scratch = _SCRATCH_BYTES * sum(min(count, MOST_COSTED) for count, _ in self.shapes)
         large = table.n_rows // self.stride * (table.row_bytes + 4) if self.stride else 0
         return Needs(client, 2 * states + scratch, drawn * table.row_bytes, large)
 

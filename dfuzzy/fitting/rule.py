@@ -9,7 +9,8 @@ import numpy as np
 from dfuzzy.fitting.memberships import Membership
 from dfuzzy.fitting.scaling import Scaling
 from dfuzzy.fitting.steppers import Point
-from dfuzzy.kernels import costs, rules, sums
+from dfuzzy.kernels import costs, rules, sums, wide_sums
+from dfuzzy.kernels.nearest import nearest_center
 from dfuzzy.kernels.sweep import Block, Sweep
 from dfuzzy.runtime.jobs import Job, Sums
 
@@ -86,8 +87,17 @@ class Rule(ABC):
         pull, objective = self.pull(sweep, self.costs(sweep, state))
         return self.sums(sweep, state, pull) | {"objective": objective}
 
+    def assign(self, sweep: Sweep, state: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's label, and as many of its costs as `objective` and `labelled_rows` need."""
+        cost = self.costs(sweep, state)
+        return self.membership.labels(sweep, cost), cost
+
+    def nearest(self, sweep: Sweep, state: np.ndarray) -> rules.Nearest:
+        """Each row's cheapest cluster, and its cost there."""
+        return rules.nearest(sweep, self.costs(sweep, state))
+
     def objective(self, sweep: Sweep, state: np.ndarray, cost: np.ndarray) -> np.ndarray:
-        """That part alone. It may overwrite `cost`."""
+        """The rows' part of the objective. It may overwrite `cost`."""
         return self.pull(sweep, cost)[1]
 
     def point(self, state: np.ndarray, sums: Sums) -> Point:
@@ -160,9 +170,28 @@ class MeanRule(Rule):
     def costs(self, sweep: Sweep, state: np.ndarray) -> np.ndarray:
         return costs.squared_distances(sweep, state)
 
+    @property
+    def _is_k_means(self) -> bool:
+        """Whether only the distance to the nearest centre matters, so that no other is needed."""
+        is_plain = type(self).costs is MeanRule.costs and type(self).loss is MeanRule.loss
+        return is_plain and self.membership.is_crisp
+
+    def nearest(self, sweep: Sweep, state: np.ndarray) -> rules.Nearest:
+        return nearest_center(sweep, state) if self._is_k_means else super().nearest(sweep, state)
+
+    def assign(self, sweep: Sweep, state: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self.nearest(sweep, state) if self._is_k_means else super().assign(sweep, state)
+
+    def statistics(self, sweep: Sweep, state: np.ndarray) -> Sums:
+        if not self._is_k_means or self.noise is not None:
+            return super().statistics(sweep, state)
+        labels, lowest = self.nearest(sweep, state)
+        objective = sums.dots(sweep, lowest, self.weights(sweep))
+        return self.sums(sweep, state, labels) | {"objective": objective}
+
     def sums(self, sweep: Sweep, state: np.ndarray, pull: np.ndarray) -> Sums:
         if not self.membership.is_crisp:
-            return sums.mean_sums(sweep, pull)
+            return wide_sums.mean_sums(sweep, pull)
         found = sums.label_mean_sums(sweep, pull, len(state) + (self.noise is not None))
         return {name: lines[: len(state)] for name, lines in found.items()}
 
@@ -196,8 +225,8 @@ class Assessment(Job):
 
     def bind(self, sweep: Sweep) -> Sums:
         rule = self.rule
-        cost = rule.costs(sweep, self.state)
-        labels, labelled = rule.membership.labels(sweep, cost), rule.labelled_rows(sweep, cost)
+        labels, cost = rule.assign(sweep, self.state)
+        labelled = rule.labelled_rows(sweep, cost)
         if self.labels is not None:
             sweep.collect(labels, self.labels[None, sweep.block.run_starts[0] :], labelled)
         return {

@@ -27,12 +27,8 @@ class _Nearest(Job):
     rule: Rule
     state: np.ndarray
 
-    @property
-    def scratch_lines(self) -> int:
-        return len(self.state)
-
     def bind(self, sweep: Sweep) -> Sums:
-        nearest = rules.nearest(sweep, self.rule.costs(sweep, self.state))
+        nearest = self.rule.nearest(sweep, self.state)
         return {name: sweep.collect(buffer)[0] for name, buffer in nearest._asdict().items()}
 
     def merge(self, first: Sums, second: Sums) -> Sums:
@@ -124,11 +120,14 @@ class ScaledSample:
         """Move empty clusters to the rows served worst at up to `cap`; None if none gains."""
         width = self.points.shape[1]
         state, placed = state.copy(), ~empty
+        cost, added = np.inf, state[placed, :width]
         for cluster in np.flatnonzero(empty):
-            cost = self.nearest(state[placed, :width]).cost if placed.any() else 1.0
-            regret = self.weights * np.minimum(cost, cap)
-            if regret.max() > 0:
-                state[cluster, :width], placed[cluster] = self.points[regret.argmax()], True
+            cost = np.minimum(cost, self.nearest(added).cost) if len(added) else cost
+            regret = self.weights * (np.minimum(cost, cap) if len(added) else 1.0)
+            if regret.max() <= 0:
+                break
+            state[cluster, :width], placed[cluster] = self.points[regret.argmax()], True
+            added = state[[cluster], :width]
         return state if (placed & empty).any() else None
 
 

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dfuzzy.kernels import costs, rules, survey
+from dfuzzy.kernels import rules, survey
+from dfuzzy.kernels.nearest import nearest_center
 from dfuzzy.kernels.sweep import WEIGHT, Block, Sweep
 from dfuzzy.runtime.jobs import Job, Sums
 
@@ -119,11 +120,7 @@ class FarDraw(Draw):
     limit: float  # squared distances up to this...
     near: float = 0.0  # ...count as this
 
-    @property
-    def scratch_lines(self) -> int:
-        return len(self.centers)
-
     def importance(self, sweep: Sweep) -> np.ndarray:
-        cost = rules.nearest(sweep, costs.squared_distances(sweep, self.centers)).cost
+        cost = nearest_center(sweep, self.centers).cost
         sweep.add(survey.keep_above, cost, float(self.limit), float(self.near))
         return rules.product(sweep, cost, super().importance(sweep))

@@ -7,11 +7,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dfuzzy.fitting.policy import RIVALS, ROUGH
+from dfuzzy.fitting.crowds import seeder_for
+from dfuzzy.fitting.policy import FEW_ROWS, RIVALS, ROUGH
 from dfuzzy.fitting.rule import Iteration, Rule
 from dfuzzy.fitting.samples import Overview
-from dfuzzy.fitting.seeding import Seeder, first_lowest, is_distinct
-from dfuzzy.fitting.solver import Solution, Stopping, as_point, checked, converge_on, iterate
+from dfuzzy.fitting.seeding import first_lowest, is_distinct
+from dfuzzy.fitting.solver import (
+    Solution,
+    Stopping,
+    as_point,
+    checked,
+    converge_on,
+    is_crowded,
+    iterate,
+)
 from dfuzzy.fitting.starts import MANY_CLUSTERS, Setup
 from dfuzzy.fitting.steppers import Anderson, Corrected, Forecast, Point, Stepper
 from dfuzzy.runtime.jobs import Procedure, together
@@ -19,6 +28,8 @@ from dfuzzy.runtime.jobs import Procedure, together
 _TELLING = 2e-2  # a tolerance in standard deviations that tells local minima apart
 _WELL_SERVED = 0.995  # of the weight; a group that a sample can miss lies among the rest
 _STAGE_STEPS = 1000  # no limit in practice, for a stage whose result must be a fixed point
+
+_CROWD_GAIN = 5  # times `tol`, as a step's gain; all later steps then gain a few times as much
 
 
 class Problem(NamedTuple):
@@ -102,6 +113,8 @@ def race(setup: Setup, rule: Rule, starts: list[np.ndarray]) -> list[np.ndarray]
 def _solve(setup: Setup, rule: Rule, state: np.ndarray) -> Procedure[Solution]:
     """Take a state to a fixed point of all the rows."""
     overview, settings = setup.overview, setup.settings
+    if is_crowded(rule, state) and settings.accelerate and not settings.is_given:
+        return (yield from _solve_crowd(setup, rule, state))
     stopping = Stopping(settings.max_iter, settings.tol, settings.tol**2)
     start: np.ndarray | Point = state
     # From a given start, any short cut could end in another local minimum than Lloyd's.
@@ -125,6 +138,23 @@ def _solve(setup: Setup, rule: Rule, state: np.ndarray) -> Procedure[Solution]:
     return (yield from iterate(overview, rule, start, stepper, stopping, history))
 
 
+def _solve_crowd(setup: Setup, rule: Rule, state: np.ndarray) -> Procedure[Solution]:
+    """As `_solve`, among so many nearly crisp clusters that some always move. Gain ends it."""
+    overview, settings = setup.overview, setup.settings
+    start: np.ndarray | Point = state
+    if not (setup.is_close or overview.is_complete):
+        if len(overview.best_sample) > 2 * len(overview.coreset):
+            start = state = converge_on(overview.best_sample, overview, rule, state)
+        can_miss = overview.n_rows > FEW_ROWS * len(overview.sample)  # a whole group
+        is_centers = state.shape[1] == len(overview.mean)
+        if can_miss and settings.searches and setup.reach is None and is_centers:
+            overview, start = yield from _scout(overview, rule, state)
+    max_iter = 1 if settings.is_trial else settings.max_iter
+    stopping = Stopping(max_iter, settings.tol, _CROWD_GAIN * settings.tol)
+    history = setup.history[: max_iter - 1]
+    return (yield from iterate(overview, rule, start, Anderson(), stopping, history))
+
+
 def _converge_on_samples(overview: Overview, rule: Rule, state: np.ndarray) -> np.ndarray:
     for rows in (overview.coreset, overview.sample):
         state = converge_on(rows, overview, rule, state)
@@ -145,9 +175,9 @@ def _scout(
     if len(far := replace(coreset, sample=draw.sample(drawn))):
         expected = coreset.weights @ (cost * (cost > limit))
         surprise = far.weights @ far.nearest(centers).cost - expected
-        if surprise > Seeder.on(coreset, count).least_losses(centers).min():
+        if surprise > seeder_for(coreset, count).least_losses(centers).min():
             overview = overview.with_far_rows(draw, far.sample)
-            seeder = Seeder.on(overview.coreset, count)
+            seeder = seeder_for(overview.coreset, count)
             moved, moved_cost = seeder.search(centers, overview.rng(0, 2))[0]
             # Anything less is within the error of the coreset, and would waste the pass.
             if moved_cost < seeder.lloyd(centers)[1] * (1 - len(coreset) ** -0.5):

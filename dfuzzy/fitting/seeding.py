@@ -12,6 +12,7 @@ from dfuzzy.kernels.sweep import WEIGHT, Block, Preparation, Sweep
 
 _WORTHWHILE = ROUGH / 10  # a relative gain; less is far below what a coreset can resolve
 _RIVALRY = 0.08  # a minimum within this of the best may win on more rows, or on another objective
+_STRIP = 256
 
 Minimum = tuple[np.ndarray, float]  # centres and their cost
 
@@ -41,7 +42,6 @@ class Seeder:
         self.points, self.weights, self.n_clusters = points, weights, n_clusters
         self._cap = min((noise or math.inf) ** 2, float(np.finfo(points.dtype).max))
         self._n_labels = n_clusters + bool(noise)
-        self._block = Block(np.asfortranarray(points), {WEIGHT: weights})
         self._as_is = Preparation.as_is(points.dtype, points.shape[1])
         self._rivalry = min(_RIVALRY, 1 / n_clusters)
 
@@ -199,6 +199,10 @@ class Seeder:
         return sweep, centers, rules.with_line(sweep, cost, self._cap) if has_noise else cost
 
     @cached_property
+    def _block(self) -> Block:
+        return Block(np.asfortranarray(self.points), {WEIGHT: self.weights})
+
+    @cached_property
     def _tries(self) -> tuple[Sweep, np.ndarray, np.ndarray, np.ndarray]:
         sweep, tries, cost = self._cost_sweep(2 + int(math.log(self.n_clusters)))
         return sweep, tries, sweep.collect(cost[: len(tries)]), self.weights.astype(sweep.dtype)
@@ -254,13 +258,23 @@ def silhouette(points: np.ndarray, weights: np.ndarray, centers: np.ndarray) -> 
     return float(np.average(1 - own / (other + 1e-300), weights=weights))
 
 
+def nearest_gaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The squared distance from each of one set of centres to the nearest of another."""
+    return np.concatenate([squared_gaps(first[x], second).min(axis=1) for x in strips(len(first))])
+
+
+def strips(count: int) -> list[slice]:
+    """Slices of so many centres, to compare with all the others in bounded memory."""
+    return [slice(first, first + _STRIP) for first in range(0, count, _STRIP)]
+
+
 def is_distinct(centers: np.ndarray, known: list[np.ndarray], radius: float) -> bool:
     """Whether, beside each known set, some centre of either has no partner within half a radius.
 
     `radius` is the rows' mean squared distance from their centres.
     """
-    gaps = (squared_gaps(centers, other) for other in known)
-    return all(max(x.min(axis=0).max(), x.min(axis=1).max()) > radius / 2**2 for x in gaps)
+    gaps = (np.r_[nearest_gaps(centers, other), nearest_gaps(other, centers)] for other in known)
+    return all(centers is not x for x in known) and all(x.max() > radius / 2**2 for x in gaps)
 
 
 def first_lowest(values: np.ndarray) -> int:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dfuzzy.fitting.policy import ROUGH, SAMPLE_STEPS
+from dfuzzy.fitting.policy import CROWD, ROUGH, SAMPLE_STEPS
 from dfuzzy.fitting.rule import Iteration, Rule
 from dfuzzy.fitting.samples import Overview, ScaledSample
 from dfuzzy.fitting.steppers import Anderson, Point, Stepper
@@ -18,6 +18,7 @@ from dfuzzy.runtime.jobs import Procedure, Sums, drive
 logger = logging.getLogger("dfuzzy")
 
 _CONFIRMING = 0.8  # of the tolerance, as a checking leap; the rest is for that leap's own error
+_NEARLY_CRISP = 1.25  # an m at which a centre twice as far has 1/256 of the membership
 
 
 @dataclass(frozen=True)
@@ -128,6 +129,12 @@ def converge_on(
     return drive(iterate(overview, rule, state, Anderson(), stopping), rows.run).state
 
 
+def is_crowded(rule: Rule, state: np.ndarray) -> bool:
+    """Whether there are many clusters, and they are crisp or nearly so."""
+    is_sharp = rule.membership.is_crisp or 1 < rule.membership.m <= _NEARLY_CRISP
+    return is_sharp and len(state) > CROWD
+
+
 def as_point(job: Iteration, sums: Sums) -> Point:
     """The job's result. One from a checkpoint says where it was taken, to the last bit."""
     return job.rule.point(sums.get("state", job.state), sums)
@@ -142,4 +149,5 @@ def _is_idle(rule: Rule, point: Point, stopping: Stopping, precision: float) -> 
     """Whether the steps are rounding noise, or gain too little to be worth a pass."""
     if point.step_size <= 2 * precision * np.abs(point.state).max():
         return True
-    return not rule.is_smooth and point.gain <= stopping.gain * point.magnitude
+    is_rugged = not rule.is_smooth or is_crowded(rule, point.state)
+    return is_rugged and point.gain <= stopping.gain * point.magnitude

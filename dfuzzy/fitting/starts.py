@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from dfuzzy.fitting import noise
+from dfuzzy.fitting.crowds import seeder_for
 from dfuzzy.fitting.memberships import Fuzzy
 from dfuzzy.fitting.policy import RIVALS, SEARCH_STEPS
 from dfuzzy.fitting.rule import MeanRule, Rule
@@ -89,7 +90,7 @@ def seed(overview: Overview, settings: Settings) -> Procedure[Setup]:
     by_distance, starts = settings.is_given or settings.init != "random", []
     for restart in range(settings.n_init):
         rng, n_found = overview.rng(restart), 0
-        seeder = Seeder.on(overview.coreset, settings.n_clusters, reach)
+        seeder = seeder_for(overview.coreset, settings.n_clusters, reach)
         while len(centers := seeder.plus_plus(rng, by_distance)) < settings.n_clusters:
             # The sample has too few distinct rows, but the data may have more.
             draw = overview.far_draw(centers, 0.0)
@@ -97,7 +98,7 @@ def seed(overview: Overview, settings: Settings) -> Procedure[Setup]:
             if not len(far) or len(centers) <= n_found:
                 raise ValueError(_too_few_rows(overview, settings.n_clusters, len(centers)))
             overview, n_found = overview.with_far_rows(draw, far), len(centers)
-            seeder = Seeder.on(overview.coreset, settings.n_clusters, reach)
+            seeder = seeder_for(overview.coreset, settings.n_clusters, reach)
         starts += _rivals(overview, settings, seeder, centers, rng)
 
     crisp, needs_reach = starts[0], settings.minds_outliers and reach is None

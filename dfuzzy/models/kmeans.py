@@ -10,6 +10,8 @@ from dfuzzy.fitting.search import Problem
 from dfuzzy.fitting.starts import Setup
 from dfuzzy.models.means import MeanModel
 
+_MOST_CLUSTERS = 100_000
+
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class KMeans(MeanModel):
@@ -34,6 +36,12 @@ class KMeans(MeanModel):
     def inertia_(self) -> float:
         """scikit-learn's name for `objective_`."""
         return self.fitted.objective
+
+    @property
+    def most_clusters(self) -> int:
+        # With noise or gaps, a pass keeps the distance to every centre.
+        is_plain = self.noise is None and self.missing == "skip"
+        return _MOST_CLUSTERS if is_plain else super().most_clusters
 
     def formulate(self, setup: Setup) -> Problem:
         return self.problem_for(Crisp(), setup.starts)

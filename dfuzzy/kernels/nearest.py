@@ -1,0 +1,28 @@
+"""Each row's nearest centres, by whichever way is quickest for the shape."""
+
+import numpy as np
+
+from dfuzzy.kernels import boxes, costs, rules, screening
+from dfuzzy.kernels.sweep import Sweep
+
+_MOST_BOXED = 12  # features; in more, most boxes are near every row
+# Where each way was measured to repay its work on a row.
+_LEAST_BOXED = 220  # centres for each feature
+_LEAST_SCREENED, _LEAST_VALUES = 64, 20_000  # centres, and their values
+
+
+def nearest_center(sweep: Sweep, centers: np.ndarray) -> rules.Nearest:
+    """Each row's nearest centre (the first, on a tie) and its squared distance, exactly."""
+    count, n_features = centers.shape
+    least = max(_LEAST_SCREENED, _LEAST_VALUES / n_features)
+    if n_features <= _MOST_BOXED:
+        least = _LEAST_BOXED * max(n_features, 2)
+    if sweep.presence is None and count >= least:
+        return near_centers(sweep, centers, 1)
+    return rules.nearest(sweep, costs.squared_distances(sweep, centers))
+
+
+def near_centers(sweep: Sweep, centers: np.ndarray, places: int) -> rules.Nearest:
+    """Several centres for each complete row: about the nearest, or for one place, exactly."""
+    way = boxes if centers.shape[1] <= _MOST_BOXED else screening
+    return way.ranked(sweep, centers, places)  # type: ignore[no-any-return]
