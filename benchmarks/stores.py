@@ -206,9 +206,10 @@ def formats(scenes, folder):
             file.write(layers)
         return time.perf_counter() - start
 
-    for ending, library in (("parquet", with_pyarrow), ("tif", with_gdal)):
-        source, result = f"{folder}/in.{ending}", f"{folder}/out.{ending}"
-        model().fit_to_file(source, result)
+    libraries = {"parquet": with_pyarrow, "parquet/": with_pyarrow, "tif": with_gdal}
+    for ending, library in libraries.items():
+        source, result = f"{folder}/in.{ending.rstrip('/')}", f"{folder}/out.{ending}"
+        model().fit_to_file(source, result, overwrite=True)
         ours = to_file(source, f"{folder}/timed.{ending}")
         table.add(ending, theirs := library(source, result), ours, ours / theirs)
 

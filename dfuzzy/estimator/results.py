@@ -1,10 +1,11 @@
 """Writing a result: the layers, the model, and the summary that a report is made from."""
 
 import contextlib
+import functools
 import json
 import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, Protocol, Self
 
@@ -20,7 +21,7 @@ from dfuzzy.estimator.saving import (
     model_text,
     to_plain,
 )
-from dfuzzy.estimator.streaming import on_small_blocks, stream_layers
+from dfuzzy.estimator.streaming import PART_BYTES, WriteParts, on_small_blocks, stream_layers
 from dfuzzy.fitting.extents import Extents
 from dfuzzy.fitting.fitted import Fitted
 from dfuzzy.fitting.layers import Predictor, WriteLayers
@@ -28,6 +29,7 @@ from dfuzzy.fitting.representatives import Representatives
 from dfuzzy.fitting.samples import ScaledSample
 from dfuzzy.fitting.sampling import Draw, Sample
 from dfuzzy.fitting.summary import Summary, condensed
+from dfuzzy.io.grid import regular
 from dfuzzy.io.ranks import TOP_LAYERS, top_count
 from dfuzzy.io.read.inputs import is_tabular, opened
 from dfuzzy.io.scenes import Scenes
@@ -96,6 +98,8 @@ class Result:
     The layers come first, from a fit's closing pass or from one of their own; then the model.
     """
 
+    _seal: Callable[[Mapping[str, str]], None]
+
     def __init__(
         self,
         layers: Sequence[str],
@@ -109,6 +113,8 @@ class Result:
 
         self._draft = contextlib.ExitStack()
         self.kind = kind or outputs.output_format(path, options.memberships)
+        self._write = self._write_parts if outputs.is_folder_of_parts(path) else self._write_file
+        self._write = self._write_store if self.kind == "zarr" else self._write
         self._destination = Destination(path, options.overwrite, options.storage_options, X)
         self._path, self._n_top, self._ranked = path, top_count(options.memberships), layers[1]
         self._precision = "float32" if self._n_top else options.memberships or "float32"
@@ -146,8 +152,7 @@ class Result:
         predictor = fitted.predictor(table, self._names).of_top(self._n_top, self._ranked)
         predictor = replace(predictor, preparation=preparation or predictor.preparation)
         own = _describing_jobs(table, predictor)
-        write = self._write_store if self.kind == "zarr" else self._write_file
-        sums = write(fitted, passes, predictor, [*own, *jobs])
+        sums = self._write(fitted, passes, predictor, [*own, *jobs])
         self._summary = _summary(table, predictor, own, sums[: len(own)])
         return sums[len(own) :]
 
@@ -172,6 +177,27 @@ class Result:
         jobs = [WriteLayers(predictor, store), WriteRiders(store), *jobs]
         table, length = with_riders(table, riders), math.prod(chunks)
         return passes.run_split(table, predictor.preparation, jobs, store.parts, length)[2:]
+
+    def _write_parts(
+        self, fitted: Fitted, passes: Passes, predictor: Predictor, jobs: Sequence[Job]
+    ) -> list[Sums]:
+        from dfuzzy.io.write.parquet_parts import PartsWriter
+        from dfuzzy.io.write.tables import riders_for
+
+        table, length = passes.table, 0
+        if table.is_lazy:
+            table, blocks = on_small_blocks(table, self.row_bytes(fitted), PART_BYTES)
+        else:
+            table, shape = on_stored_chunks(table, self.row_bytes(fitted))
+            blocks, length = regular(table.sample_shape, shape), math.prod(shape)
+        layout = Layout(table, blocks, self._names, self._precision, predictor.n_lines)
+        url = self._draft.enter_context(self._destination.staged())
+        writer = PartsWriter(url, self._destination.storage_options, layout)
+        table = with_riders(table, riders_for(layout, travels=True))
+        jobs = [WriteParts(predictor, self._precision, writer), *jobs]
+        found, *sums = passes.run_split(table, predictor.preparation, jobs, None, length)
+        self._seal = functools.partial(writer.seal, layout, found)
+        return sums
 
     def _write_file(
         self, fitted: Fitted, passes: Passes, predictor: Predictor, jobs: Sequence[Job]

@@ -1,4 +1,4 @@
-"""A pass that brings the layers to this process in order, for a writer of a single file."""
+"""Passes for files: the layers come to this process in order, or workers store them as parts."""
 
 import itertools
 import math
@@ -18,15 +18,17 @@ from dfuzzy.runtime.jobs import Job, Sums, merge_results, run_jobs
 from dfuzzy.runtime.passes import single_pass
 
 BLOCK_BYTES = 16 * 2**20  # of results
+PART_BYTES = 64 * 2**20  # of results that a worker stores as one file
 BATCH_BYTES = 128 * 2**20  # of results that wait for the writer
 
 
-def on_small_blocks(table: Table, result_bytes: int) -> tuple[Table, grid.Grid]:
+def on_small_blocks(table: Table, result_bytes: int, size: int = 0) -> tuple[Table, grid.Grid]:
     """The table in blocks whose results a writer can hold several copies of."""
     whole = tuple((size,) for size in table.sample_shape)
     blocks = table.on_samples(table.values.chunks) if table.is_lazy else whole
-    blocks = grid.divided(blocks, result_bytes, grid.Sizing(1, BLOCK_BYTES))
-    return table.regridded(blocks) if table.is_lazy else table, blocks
+    blocks = grid.divided(blocks, result_bytes, grid.Sizing(1, size or BLOCK_BYTES))
+    is_cut = table.is_lazy and blocks != table.on_samples(table.values.chunks)
+    return table.regridded(blocks) if is_cut else table, blocks
 
 
 def stream_layers(
@@ -65,6 +67,20 @@ class _Collect(Job):
 
     def merge(self, first: Sums, second: Sums) -> Sums:
         return first | second
+
+
+@dataclass(frozen=True)
+class WriteParts(_Collect):
+    """Store each block's layers and riders as a file, from wherever the block is."""
+
+    writer: Any  # a `PartsWriter`, whose module needs pyarrow
+
+    def finish(self, block: Block, sums: Sums) -> Sums:
+        layers = {k.rpartition(":")[0]: x for k, x in super().finish(block, sums).items()}
+        return dict(self.writer.write(int(block.run_starts[0]), layers))
+
+    def merge(self, first: Sums, second: Sums) -> Sums:
+        return first | {"gaps": first["gaps"] + second["gaps"]}
 
 
 @dataclass(frozen=True)

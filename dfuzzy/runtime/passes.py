@@ -74,7 +74,12 @@ class Passes:
         return results
 
     def run_split(
-        self, table: Table, preparation: Preparation, jobs: Sequence[Job], split: Split, length: int
+        self,
+        table: Table,
+        preparation: Preparation,
+        jobs: Sequence[Job],
+        split: Split | None,
+        length: int,
     ) -> list[Sums]:
         """As `single_pass`. Only the table itself, and no other cut of it, has resident blocks."""
         if table is not self.table or not self._lazy:

@@ -87,8 +87,8 @@ class Progress:
 
         done, units = int(self._done), dict[str, Any](unit=" rows", unit_scale=True)
         if not self._stream:
-            self._said, line = now, {"prefix": f"{self._name} ...", "ncols": 0}
-            self._say(tqdm.format_meter(done, self._total, now - self._started, **line, **units))
+            self._said, line = now, dict[str, Any](prefix=f"{self._name} ...", ncols=0, **units)
+            self._say(tqdm.format_meter(done, self._total or 0, now - self._started, **line))
             return
         if self._bar is None:
             look = dict[str, Any](leave=False, dynamic_ncols=True, smoothing=0, file=self._stream)

@@ -68,24 +68,30 @@ class RowFrame(Frame):
         meta = step(*(source._meta for source in result.sources))
         return dd.map_partitions(step, *result.sources, meta=meta, enforce_metadata=False)
 
-    def riders(self) -> dict[str, Any]:
-        """The identifiers as Dask arrays, if they must be computed along with their results."""
-        if not isinstance(self.rows, DaskParts):
+    def riders(self, always: bool = False) -> dict[str, Any]:
+        """Lazy identifiers as Dask arrays, if they must be computed along with their results."""
+        if not (isinstance(rows := self._written, Parts) and self._ride(always)):
             return {}
         arrays = {}
-        for name, dtype in self._selection(self.rows.meta).dtypes.items():
+        for name, dtype in self._dtypes.items():
             dtype = dtype if isinstance(dtype, np.dtype) else np.dtype(object)
             convert = functools.partial(_as_is, name)
-            arrays[name] = self.rows.array(self._selected, convert, dtype)
+            arrays[name] = rows.array(self._selected, convert, dtype)
         return arrays
 
-    def identifiers(self, start: int, stop: int, riders: Mapping[str, Any]) -> pd.DataFrame:
-        """The index and the carried columns of some rows, in their own types."""
+    def identifier(self, always: bool = False) -> Callable[[int, int, Any], pd.DataFrame]:
+        """What gives the index and the carried columns, from a range of rows and their `riders`."""
+        return functools.partial(_from_riders, self._dtypes) if self._ride(always) else self._read
+
+    def _ride(self, always: bool) -> bool:
+        return isinstance(self.rows, Parts if always else DaskParts)
+
+    @property
+    def _dtypes(self) -> dict[Any, Any]:
+        return dict(self._selection(meta_of(self._written)).dtypes)
+
+    def _read(self, start: int, stop: int, riders: Mapping[str, Any]) -> pd.DataFrame:
         select = self._selection
-        if isinstance(self.rows, DaskParts):
-            dtypes = select(self.rows.meta).dtypes
-            own = {name: dtype for name, dtype in dtypes.items() if not isinstance(dtype, np.dtype)}
-            return pd.DataFrame({x: pd.Series(riders[x], dtype=own.get(x)) for x in select.names})
         if not isinstance(self._written, Parts):
             return select(self._written.iloc[start:stop])
         if not select.names:
@@ -97,9 +103,9 @@ class RowFrame(Frame):
         return joined.iloc[start - edges[first] : stop - edges[first]].reset_index(drop=True)
 
     def identifiers_at(self, positions: np.ndarray, riders: Mapping[str, Any]) -> pd.DataFrame:
-        """As `identifiers`, for scattered rows. Only the parts that hold them are read."""
+        """The identifiers of scattered rows. Only the parts that hold them are read."""
         if isinstance(self.rows, DaskParts) or not self._selection.names:
-            return self.identifiers(0, len(positions), riders)
+            return self.identifier()(0, len(positions), riders)
         if not isinstance(self._written, Parts):
             return self._selection(self._written.iloc[positions])
         edges = np.cumsum((0, *self.rows.lengths))
@@ -164,6 +170,11 @@ class _Selection:
         # Objects and categories may differ from part to part, and a file needs one type.
         arrays = [cells.as_text(x).array if _is_loose(x.dtype) else x.array for x in found]
         return pd.DataFrame(dict(zip(self.names, arrays, strict=True)), pd.RangeIndex(len(rows)))
+
+
+def _from_riders(dtypes: Mapping[Any, Any], start: int, stop: int, riders: Any) -> pd.DataFrame:
+    own = {name: dtype for name, dtype in dtypes.items() if not isinstance(dtype, np.dtype)}
+    return pd.DataFrame({name: pd.Series(riders[name], dtype=own.get(name)) for name in dtypes})
 
 
 def _is_loose(dtype: Any) -> bool:

@@ -7,6 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dfuzzy.io.storage.stage import Stage
 
 ROOT = "zarr.json"  # without it, a store cannot be opened
+PARQUET_ROOT = "_common_metadata"  # the same for a folder of Parquet parts
+_ROOTS = {ROOT, PARQUET_ROOT}
 UNFINISHED = ".dfuzzy-unfinished"  # in a folder of ours that is being filled
 _WHOLE = "/whole"  # the stage is complete, and the destination may have been touched
 _REQUESTS = 32  # at a time
@@ -22,7 +24,7 @@ class RemoteStage(Stage):
         """Clear the destination, to be filled as a folder. It needs the turn."""
         marker = f"{self.destination}/{UNFINISHED}"
         self.fs.pipe_file(marker, b"")
-        self._unlink(f"{self.destination}/{ROOT}")
+        self._each(self._unlink, {f"{self.destination}/{root}" for root in _ROOTS})
         self._each(self._unlink, set(self._files(self.destination)) - {marker})
         yield
         self._unlink(marker)
@@ -43,8 +45,8 @@ class RemoteStage(Stage):
 
             keys = {file.removeprefix(f"{self.new}/") for file in self._files(self.new)}
             with self.in_place():
-                self._each(copy, keys - {ROOT})
-                copy(ROOT)
+                self._each(copy, keys - _ROOTS)
+                self._each(copy, keys & _ROOTS)
 
     def _is_cut_off(self) -> bool:
         return self._exists(self.path + _WHOLE) and (
@@ -74,4 +76,4 @@ class RemoteStage(Stage):
 
 def is_unfinished(names: list[str]) -> bool:
     """Whether a folder with these entries is a write of ours that cannot be opened."""
-    return UNFINISHED in names and ROOT not in names
+    return UNFINISHED in names and _ROOTS.isdisjoint(names)

@@ -25,7 +25,7 @@ PRECISIONS = ("float32", "float64", "uint8")
 _CHUNK_BYTES = 2**24
 PACKED_ONE, PACKED_MISSING = 254, 255
 _OUR_MARKER = "Object at .dfuzzy"  # zarr warns of the file that marks an unfinished write
-_UNSEEN = (
+UNSEEN = (
     "a worker cannot see the output; write to a file system or object store that all workers share"
 )
 MEANINGS = {
@@ -71,7 +71,7 @@ class LayerWriter:
         step = self.chunk_shape[axis] * math.prod(shape[axis + 1 :])
         with redacting(), sending():
             if not (is_remote(self.url) or os.path.isdir(f"{self.url}/{self.layers[0].name}")):
-                raise FileNotFoundError(_UNSEEN)
+                raise FileNotFoundError(UNSEEN)
             for first in range(0, len(block.values), whole):
                 for start in range(first, first + whole, step):
                     yield _part(block, start, min(start + step, first + whole))
@@ -108,7 +108,7 @@ class LayerWriter:
         try:
             return zarr.open_array(_store(f"{self.url}/{name}", self.storage_options), mode="r+")
         except FileNotFoundError as error:
-            raise FileNotFoundError(_UNSEEN) from error
+            raise FileNotFoundError(UNSEEN) from error
 
 
 def _part(block: Block, start: int, stop: int) -> Block:

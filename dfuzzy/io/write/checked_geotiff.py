@@ -1,5 +1,6 @@
 """Reading a GeoTIFF back, because GDAL does not report what fails while it flushes or closes."""
 
+import itertools
 import os
 from collections.abc import Mapping
 from xml.etree import ElementTree
@@ -13,6 +14,8 @@ from dfuzzy.io.write.georeferencing import as_raster
 from dfuzzy.io.write.geotiff import GeotiffWriter
 from dfuzzy.io.write.layout import Layers, Layout, Region, UnwrittenError, Writer
 from dfuzzy.io.write.overviews import add_overviews
+
+_TILES_AT_ONCE = 64  # for GDAL's threads to share
 
 
 class CheckedGeotiffWriter(Writer):
@@ -53,10 +56,14 @@ class CheckedGeotiffWriter(Writer):
         if os.path.exists(sidecar := f"{self._path}.aux.xml"):
             ElementTree.parse(sidecar)
         has_crs = as_raster(self._layout.table).profile.get("crs")
-        with rasterio.Env(GDAL_CACHEMAX=CACHE_BYTES), rasterio.open(self._path) as file:
+        settings = rasterio.Env(GDAL_CACHEMAX=CACHE_BYTES, GDAL_NUM_THREADS="ALL_CPUS")
+        with settings, rasterio.open(self._path) as file:
             if attributes.keys() - file.tags().keys():
                 return False
             if has_crs and not (file.crs or file.gcps[1]):
                 return False
-            tiles = (file.read(window=window) for _, window in file.block_windows())
+            height, width = file.block_shapes[0]
+            width *= max(_TILES_AT_ONCE // file.count, 1)
+            corners = itertools.product(range(0, file.height, height), range(0, file.width, width))
+            tiles = (file.read(window=((y, y + height), (x, x + width))) for y, x in corners)
             return self._n_values == sum(np.count_nonzero(tile != file.nodata) for tile in tiles)

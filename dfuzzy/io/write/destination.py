@@ -54,7 +54,7 @@ class Destination:
 
     @contextlib.contextmanager
     def staged(self) -> Iterator[str]:
-        """Where to write a zarr store. It is published on success."""
+        """Where to write a zarr store or another folder. It is published on success."""
         with self._claimed() as stage:
             if isinstance(stage, RemoteStage):
                 with stage.turn():

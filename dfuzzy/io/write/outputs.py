@@ -42,6 +42,11 @@ def output_format(path: Any, precision: str | None = None) -> str:
     return kind
 
 
+def is_folder_of_parts(path: Any) -> bool:
+    """Whether a path asks for a Parquet file for each block, by a slash after its ending."""
+    return format_of(path) == "parquet" and os.fspath(path).endswith(("/", os.sep))
+
+
 def check_samples(table: Table, kind: str) -> None:
     """Refuse samples that a format cannot hold."""
     check_free(table.frame.dims)

@@ -24,7 +24,12 @@ def is_ours(path: Any, storage_options: Options) -> bool:
     file = File.at(path, storage_options)
     try:
         if file.fs.isdir(file.path):
-            return _is_our_store(file)
+            if format_of(path) != "parquet":
+                return _is_our_store(file)
+            from dfuzzy.io.write.parquet_parts import holds_only_parts
+
+            if not holds_only_parts(file):
+                return False
         suffix, kind = ending(path)[0], format_of(path)
         if suffix in _PICTURES_AND_PAGES:
             spans = (0, _END_BYTES), (max(file.size - _END_BYTES, 0), file.size)

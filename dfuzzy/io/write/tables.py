@@ -20,15 +20,22 @@ _FORMULA = re.compile(r"\s*[-+=@]|[\t\r]")
 _PLAIN_NUMBER = re.compile(r"[-+]?[0-9]+(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?")
 
 
-class Rows:
-    """Turns blocks into DataFrames."""
+def riders_for(layout: Layout, travels: bool = False) -> dict[str, Any]:
+    """The identifiers that `Rows` must get among the layers."""
+    frame = layout.table.frame
+    return frame.riders(always=travels) if isinstance(frame, RowFrame) else {}
 
-    def __init__(self, layout: Layout) -> None:
-        self._layout = layout
+
+class Rows:
+    """Turns blocks into DataFrames. One that `travels` to the workers holds no lazy table."""
+
+    def __init__(self, layout: Layout, travels: bool = False) -> None:
+        self._dims, self._names, self.lines = layout.dims, layout.names, layout.lines
+        self._computing: dict[str, Any] = {"scheduler": "sync"} if travels else {}  # within a task
         self.coords: dict[str, Any] = {}  # a grid's, which become columns
         self.mappings: dict[str, Any] = {}  # its CRS, which does not
         frame = layout.table.frame
-        self.riders = frame.riders() if isinstance(frame, RowFrame) else {}
+        self._identify = frame.identifier(travels) if isinstance(frame, RowFrame) else None
         if isinstance(frame, LabelledFrame):
             for name, variable in coordinates_of(layout.table).variables.items():
                 is_mapping = name == frame.attrs.get("grid_mapping")
@@ -36,18 +43,17 @@ class Rows:
 
     def of(self, region: Region, layers: Layers) -> pd.DataFrame:
         """A row for each sample of a block."""
-        layout, frame = self._layout, self._layout.table.frame
         n_rows = math.prod(part.stop - part.start for part in region)
         columns = {}
-        if isinstance(frame, RowFrame):
-            columns = dict(frame.identifiers(region[0].start, region[0].stop, layers).items())
+        if self._identify:
+            columns = dict(self._identify(region[0].start, region[0].stop, layers).items())
         columns = columns or self._positions(region)
-        lines = (line for name in layout.names for line in layers[name].reshape(-1, n_rows))
-        return pd.DataFrame(columns | dict(zip(layout.lines, lines, strict=True)), copy=False)
+        lines = (line for name in self._names for line in layers[name].reshape(-1, n_rows))
+        return pd.DataFrame(columns | dict(zip(self.lines, lines, strict=True)), copy=False)
 
     def _positions(self, region: Region) -> dict[str, Any]:
         """Each sample's coordinates, or its position along a dimension that has none."""
-        where = dict(zip(self._layout.dims, region, strict=True))
+        where = dict(zip(self._dims, region, strict=True))
         sizes = {dim: part.stop - part.start for dim, part in where.items()}
         numbers = np.meshgrid(
             *(np.arange(p.start, p.stop) for p in region), indexing="ij", copy=False
@@ -56,7 +62,8 @@ class Rows:
             dim: x.ravel() for dim, x in zip(where, numbers, strict=True) if dim not in self.coords
         }
         for name, variable in self.coords.items():
-            part = variable.to_base_variable().isel(where, missing_dims="ignore").compute()
+            part = variable.to_base_variable().isel(where, missing_dims="ignore")
+            part = part.compute(**self._computing)
             values = part.set_dims(sizes).values.ravel()
             values = values.astype(str) if values.dtype.kind in "OS" else values
             columns[name] = pd.array(values, "string") if values.dtype.kind in "UT" else values
@@ -72,7 +79,7 @@ class TextWriter(Writer):
         self._stream = opener(path, "wt", encoding="utf-8", newline="")
         self._separator = "," if suffix == ".csv" else "\t"
         self._rows, self._is_first = Rows(layout), True
-        self.riders = self._rows.riders
+        self.riders = riders_for(layout)
 
     def write(self, region: Region, layers: Layers) -> None:
         """Add a block's rows."""
