@@ -78,7 +78,9 @@ def print_summary(
     n_outside = n_rows - n_clustered - n_noise
     others = f"{n_noise:,} noise, " * bool(model.noise_)
     others += f"{n_outside:,} outside the context, " * bool(n_outside)
-    click.echo(f"rows: {n_clustered:,} clustered, {others}{n_skipped:,} skipped for missing values")
+    click.echo(
+        f"rows: {n_clustered:,} clustered, {others}{n_skipped:,} skipped for gaps or by a mask"
+    )
     if fitted:
         state = "converged" if model.converged_ else "not converged"
         click.echo(f"passes: {model.n_passes_} ({state}), objective {model.objective_:.6g}")

@@ -1,5 +1,6 @@
 """Rows of twice the width: each cell of a grid, then the mean or the median of its window."""
 
+import re
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -15,6 +16,7 @@ from dfuzzy.kernels import windows
 
 STATISTICS = {"mean": windows.means, "median": windows.medians}
 _MOST_DIMS = 3
+_TIME_NAME = re.compile(r"t|(\w+_)?(time|date|year|season|month|week|day|hour|frame)s?", re.I)
 
 
 def spatial_axes(table: Table, wanted: Any) -> list[int]:
@@ -43,7 +45,7 @@ def spatial_axes(table: Table, wanted: Any) -> list[int]:
 
 
 def _is_time(table: Table, dim: Hashable) -> bool:
-    if str(dim).lower() in ("t", "time"):
+    if _TIME_NAME.fullmatch(str(dim)):
         return True
     if not isinstance(table.frame, LabelledFrame) or dim not in table.frame.coords:
         return False

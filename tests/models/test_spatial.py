@@ -90,12 +90,13 @@ def test_noise_and_select():
 
 
 def test_times_are_no_neighbours_unless_named():
-    times = {"day": pd.date_range("2020", periods=2)}
-    cube = xr.DataArray([image(0.4), image(0.4)[::-1]], times, ("day", "y", "x", "band"))
+    times = {"visit": pd.date_range("2020", periods=2)}
+    cube = xr.DataArray([image(0.4), image(0.4)[::-1]], times, ("visit", "y", "x", "band"))
     model = SpatialCMeans(3, alpha=5, random_state=0).fit(cube)
     assert_array_equal(model.labels_[1], model.predict(cube[1]))
+    assert_array_equal(model.labels_, model.predict(cube.drop_vars("visit").rename(visit="month")))
     apart = model.set_params(neighbors="mean").transform(cube)
-    together = model.set_params(spatial_dims=["day", "y", "x"]).transform(cube)
+    together = model.set_params(spatial_dims=["visit", "y", "x"]).transform(cube)
     assert not np.allclose(together, apart)
     assert_allclose(together, model.set_params(spatial_dims=None).transform(cube.values))
 
