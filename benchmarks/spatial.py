@@ -1,6 +1,6 @@
 """The spatial model: a noisy brain beside DIPY, a Landsat scene, thin lines, and a streamed store.
 
-The first two need the folder that DFUZZY_TEST_DATA names. DIPY gets a slab of the brain, unless
+The first two need the folder that DFUZZY_TEST_DATA names. DIPY gets a quarter of a slab, unless
 the argument is "whole"; "tiny" only checks that the suite runs.
 """
 
@@ -129,11 +129,11 @@ def main(size=None):
         clean = np.ascontiguousarray(
             template[ndimage.find_objects(np.sign(template))[0]], np.float32
         )
-        slab = clean[:, :, {"whole": slice(None), "tiny": slice(76, 82)}.get(size, slice(68, 92))]
+        slab = clean if size == "whole" else clean[:73, :90, 74 : 77 if size == "tiny" else 86]
         tissues(SpatialCMeans, clean[:, :, 80:83], neighbors="mean")  # which loads the kernels
         tissues(SpatialCMeans, clean[:, :, 80:83])
         brain(slab if size == "tiny" else clean)
-        beside_dipy(slab.copy(), [0.3] if size == "tiny" else [0.02, 0.1, 0.2, 0.3, 0.5, 1.0])
+        beside_dipy(slab.copy(), [0.3] if size == "tiny" else [0.02, 0.1, 0.2, 0.3, 0.6])
         scene(Path(data, "arcachon_landsat8.tif"))
     lines()
     store(2048 if size == "tiny" else 8192)
