@@ -10,6 +10,9 @@ import numpy as np
 from dfuzzy.estimator.base import Model
 from dfuzzy.fitting.fitted import Fitted
 from dfuzzy.fitting.summary import Summary
+from dfuzzy.kernels import costs, rules
+from dfuzzy.kernels.nearest import has_short_cut, nearest_centers
+from dfuzzy.kernels.sweep import Block, Preparation, Sweep
 from dfuzzy.runtime.passes import single_pass
 
 
@@ -122,9 +125,11 @@ def indices(fitted: Fitted, sums: Mapping[str, Any]) -> dict[str, float]:
 
 
 def _least_squared_gap(centers: np.ndarray) -> float:
-    """Between any two centres. In many features a tree is far slower than products, which round."""
-    from sklearn.neighbors import NearestNeighbors
-
-    search = NearestNeighbors(n_neighbors=1).fit(centers - np.median(centers, axis=0))
-    neighbours = search.kneighbors(return_distance=False)[:, 0]
-    return float(((centers - centers[neighbours]) ** 2).sum(axis=1).min())
+    """Between any two centres. Each is its own nearest, so its second nearest counts."""
+    sweep = Sweep(Block(centers), Preparation.as_is(centers.dtype, centers.shape[1]), len(centers))
+    if has_short_cut(sweep, centers, 2):
+        gaps = sweep.collect(nearest_centers(sweep, centers, 2).cost[1:])
+    else:
+        gaps = sweep.collect(rules.second_lowest(sweep, costs.squared_distances(sweep, centers)))
+    sweep.run()
+    return float(gaps.min())

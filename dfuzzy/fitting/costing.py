@@ -7,6 +7,8 @@ import numpy as np
 
 from dfuzzy.fitting.rule import MeanRule, Rule
 from dfuzzy.kernels import costs
+from dfuzzy.kernels.nearest import has_short_cut, nearest_centers
+from dfuzzy.kernels.rules import Nearest
 from dfuzzy.kernels.sweep import Sweep
 
 _KNOWN: weakref.WeakKeyDictionary[Sweep, dict[tuple[int, int], Any]] = weakref.WeakKeyDictionary()
@@ -33,8 +35,20 @@ class Costing:
             return self.costs()
         return costs.squared_distances(self._sweep, self._state[:, : len(self._sweep.values)])
 
-    def assigned(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's label, and its costs."""
+    def ranking(self, places: int) -> Nearest | None:
+        """Each row's nearest centres, in k-means with so many that this beats every cost."""
+        sweep, rule = self._sweep, self._rule
+        is_k_means = isinstance(rule, MeanRule) and rule.is_k_means
+        if not (is_k_means and has_short_cut(sweep, self._state, places)):
+            return None
+        if len(self._known.get("ranking", [()])[0]) < places:
+            self._known["ranking"] = nearest_centers(sweep, self._state, places)
+        return Nearest(*(lines[:places] for lines in self._known["ranking"]))
+
+    def assigned(self, places: int = 1) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's label; and its costs, or those of its `ranking` if there is one."""
+        if ranking := self.ranking(places):
+            return ranking.labels[:1], ranking.cost
         if "labels" not in self._known:
             self._known["labels"] = self._rule.membership.labels(self._sweep, self.costs())
         return self._known["labels"], self.costs()

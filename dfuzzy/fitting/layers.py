@@ -14,6 +14,7 @@ from dfuzzy.io.ranks import LABEL_LAYERS, TOP_LAYERS
 from dfuzzy.io.storage.store import ONE_PER_ROW, LayerWriter
 from dfuzzy.io.table import Place, Table
 from dfuzzy.kernels.best import best_clusters
+from dfuzzy.kernels.rules import one_hot
 from dfuzzy.kernels.sweep import Block, Preparation, Sweep
 from dfuzzy.runtime.jobs import Job, Sums
 from dfuzzy.runtime.threads import map_slices
@@ -93,26 +94,36 @@ class Predictor:
 
     def bind(self, sweep: Sweep, out: Sequence[np.ndarray] | None = None) -> dict[str, np.ndarray]:
         """Add the steps that fill each layer, as (lines, rows)."""
-        out = out or self._allocate(sweep.n_rows)
-        costs = Costing(sweep, self.rule, self.state).costs
-        top = functools.cache(lambda: self._top(sweep, costs()))
+        # Without `out` this is part of a write, whose summary shares the search and needs two.
+        places = max(self.n_top, 1 if out else 2)
+        out, rule = out or self._allocate(sweep.n_rows), self.rule
+        costing = Costing(sweep, rule, self.state)
+        top = functools.cache(lambda: self._top(sweep, costing, places))
         for name, array in zip(self.names, out, strict=True):
             if name == "distance":
-                sweep.collect(self.rule.distances(sweep, self.state), array)
-            elif tuple(self.names) == ("label",):
-                labels, cost = self.rule.assign(sweep, self.state)
-                sweep.collect(labels, array, self.rule.labelled_rows(sweep, cost))
+                sweep.collect(rule.distances(sweep, self.state), array)
+            elif name == "label":
+                labels, cost = costing.assigned(places)
+                sweep.collect(labels, array, rule.labelled_rows(sweep, cost))
             elif name in TOP_LAYERS:
-                valid = self.rule.counted_rows(sweep) if name in LABEL_LAYERS else None
-                sweep.collect(top()[name], array, valid)
+                valid = rule.counted_rows(sweep) if name in LABEL_LAYERS else None
+                sweep.collect(top()[TOP_LAYERS.index(name)], array, valid)
             else:
-                valid = self.rule.labelled_rows(sweep, costs()) if name == "label" else None
-                sweep.collect(self.rule.layer(name, sweep, costs()), array, valid)
+                sweep.collect(self._layer(name, sweep, costing, places), array)
         return dict(zip(self.names, out, strict=True))
 
-    def _top(self, sweep: Sweep, cost: np.ndarray) -> dict[str, np.ndarray]:
+    def _layer(self, name: str, sweep: Sweep, costing: Costing, places: int) -> np.ndarray:
+        if name in ONE_PER_ROW or not (ranking := costing.ranking(places)):
+            return self.rule.layer(name, sweep, costing.assigned(places)[1])
+        kept = self.rule.labelled_rows(sweep, ranking.cost)
+        return one_hot(sweep, ranking.labels[:1], len(self.state), kept)
+
+    def _top(self, sweep: Sweep, costing: Costing, places: int) -> tuple[np.ndarray, np.ndarray]:
+        cost = costing.assigned(places)[1]
         shares = self.rule.layer(self.ranked, sweep, cost)
-        return dict(zip(TOP_LAYERS, best_clusters(sweep, shares, cost, self.n_top), strict=True))
+        if ranking := costing.ranking(places):
+            return ranking.labels[: self.n_top], shares[: self.n_top]
+        return best_clusters(sweep, shares, cost, self.n_top)
 
     def _shaped(self, out: Sequence[np.ndarray], shape: tuple[int, ...]) -> dict[str, Any]:
         return {

@@ -171,19 +171,19 @@ class MeanRule(Rule):
         return costs.squared_distances(sweep, state)
 
     @property
-    def _is_k_means(self) -> bool:
+    def is_k_means(self) -> bool:
         """Whether only the distance to the nearest centre matters, so that no other is needed."""
         is_plain = type(self).costs is MeanRule.costs and type(self).loss is MeanRule.loss
         return is_plain and self.membership.is_crisp
 
     def nearest(self, sweep: Sweep, state: np.ndarray) -> rules.Nearest:
-        return nearest_center(sweep, state) if self._is_k_means else super().nearest(sweep, state)
+        return nearest_center(sweep, state) if self.is_k_means else super().nearest(sweep, state)
 
     def assign(self, sweep: Sweep, state: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return self.nearest(sweep, state) if self._is_k_means else super().assign(sweep, state)
+        return self.nearest(sweep, state) if self.is_k_means else super().assign(sweep, state)
 
     def statistics(self, sweep: Sweep, state: np.ndarray) -> Sums:
-        if not self._is_k_means or self.noise is not None:
+        if not self.is_k_means or self.noise is not None:
             return super().statistics(sweep, state)
         labels, lowest = self.nearest(sweep, state)
         objective = sums.dots(sweep, lowest, self.weights(sweep))

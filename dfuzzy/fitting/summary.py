@@ -56,14 +56,16 @@ class Summary(Job):
     def bind(self, sweep: Sweep) -> Sums:
         rule, n_clusters = self.rule, len(self.state)
         costing = Costing(sweep, rule, self.state)
-        labels, cost = costing.assigned()
+        # In k-means, a row's two nearest centres can stand for them all.
+        labels, cost = costing.assigned(places=2)
         weights, labelled = rule.weights(sweep), rule.labelled_rows(sweep, cost)
+        is_ranked = len(cost) < n_clusters
         m, members = rule.membership.m, weights
         if rule.noise is not None:  # what the noise cluster leaves of a row acts as a context
             members = rules.product(sweep, weights, labelled)
             left = rules.line_sum(sweep, rule.shares_beside_noise(sweep, cost))
             weights = rules.product(sweep, weights, rules.raised(sweep, left, m))
-        squares = costing.squares()
+        squares = cost if is_ranked else costing.squares()
         shares = rule.shares(sweep, cost)
         weighted = rules.product(sweep, shares, weights)
         twice = rules.product(sweep, weighted, shares)
@@ -77,15 +79,23 @@ class Summary(Job):
         def by_label(tile: np.ndarray) -> np.ndarray:
             return sums.sums_by_label(sweep, labels, members, tile, n_clusters)
 
+        def by_cluster(lines: np.ndarray, factors: np.ndarray | None = None) -> np.ndarray:
+            if is_ranked:
+                own = lines[:1] if factors is None else rules.product(sweep, lines[:1], factors)
+                return sums.tallies(sweep, labels, own, n_clusters)
+            return (
+                sums.totals(sweep, lines) if factors is None else sums.dots(sweep, lines, factors)
+            )
+
         return {
             "rows": sums.totals(sweep, sweep.valid),
             "sizes": sums.tallies(sweep, labels, labelled, n_clusters),
             "counted": sums.totals(sweep, rule.counted_rows(sweep)),
-            "fuzzy_sizes": sums.totals(sweep, weighted),
-            "squares": sums.totals(sweep, twice),
-            "mass": sums.totals(sweep, pull),
-            "scatter": sums.dots(sweep, twice, squares),
-            "cost": sums.dots(sweep, pull, squares),
+            "fuzzy_sizes": by_cluster(weighted),
+            "squares": by_cluster(twice),
+            "mass": by_cluster(pull),
+            "scatter": by_cluster(twice, squares),
+            "cost": by_cluster(pull, squares),
             "entropy": sums.dots(sweep, rules.uncertainty(sweep, shares), weights),
             "silhouette": sums.products(sweep, weights, silhouettes)[0],
             "moment": by_label(values),

@@ -98,6 +98,9 @@ def ranked(sweep: Sweep, centers: np.ndarray, places: int) -> Nearest:
         ((0, 0), (0, -ids.shape[1] % size)),
     )
     walls = np.pad(np.r_[boxed.min(axis=2), boxed.max(axis=2)], spare_boxes, constant_values=np.inf)
+    is_repeat = np.ones(ids.size, bool)
+    is_repeat[np.unique(ids, return_index=True)[1]] = False
+    boxed[:, is_repeat.reshape(ids.shape)] = np.inf  # or it would take two places
     members = boxed.swapaxes(0, 1).reshape(-1, ids.shape[1])
     members = sweep.constant(np.pad(members, spare_members, constant_values=np.inf))
     work, found = np.empty((2, walls.shape[1]), sweep.dtype), empty_ranking(sweep, places)

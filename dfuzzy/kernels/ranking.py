@@ -99,10 +99,13 @@ def last_cost(costs: Array, r: int) -> float:
 
 @inlined
 def offer(labels: Array, costs: Array, r: int, label: int, cost: float) -> None:
-    """Rank a centre for row r. A tie for the last place goes to the lower label."""
+    """Rank a centre for row r. A tie goes to the lower label."""
     place, column, last = labels.shape[0] - 1, np.uintp(r), last_cost(costs, r)
     if cost < last or (cost == last and label < element(labels, place, r)):
-        while place and cost < element(costs, place - 1, r):
+        while place and (cost, label) < (
+            element(costs, place - 1, r),
+            element(labels, place - 1, r),
+        ):
             labels[np.uintp(place), column] = element(labels, place - 1, r)
             costs[np.uintp(place), column] = element(costs, place - 1, r)
             place -= 1

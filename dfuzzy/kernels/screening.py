@@ -161,10 +161,10 @@ def _screen(
     facts: Array,
     products: Array,
     bounds: Array,
+    is_exact: bool,
     labels: Array,
     costs: Array,
 ) -> None:
-    is_exact = labels.shape[0] == 1
     clear(labels, costs)
     for first in range(0, len(centers), _BATCH):
         count = min(_BATCH, len(centers) - first)
@@ -186,8 +186,8 @@ def _screen(
                             offer(labels, costs, r, first + i, cost)
 
 
-def ranked(sweep: Sweep, centers: np.ndarray, places: int) -> Nearest:
-    """Each row's nearest centre exactly; or several, by their distances in bytes alone."""
+def ranked(sweep: Sweep, centers: np.ndarray, places: int, exactly: bool = False) -> Nearest:
+    """Each row's nearest centre exactly; or several, by their bytes alone unless `exactly`."""
     rows, dtype = by_rows(sweep, sweep.values), sweep.dtype
     (count, n_features), width = centers.shape, rows.shape[1]
     padded = aligned((count, width), dtype)
@@ -204,6 +204,7 @@ def ranked(sweep: Sweep, centers: np.ndarray, places: int) -> Nearest:
     _pack(padded, origin, panels, facts)
     pairs, own = np.empty((sweep.width, width // 2), np.int32), sweep.buffer(4)
     bounds, found = aligned((1, products.shape[1]), dtype), empty_ranking(sweep, places)
+    is_exact = exactly or places == 1
     sweep.add(_round_rows, rows, origin, pairs, own)
-    sweep.add(_screen, rows, pairs, own, padded, panels, facts, products, bounds, *found)
+    sweep.add(_screen, rows, pairs, own, padded, panels, facts, products, bounds, is_exact, *found)
     return found
