@@ -100,10 +100,11 @@ def lazy_blocks(
         by_axis |= zip(features, parts, strict=True)
     verb = "read"
     if "zarr" in sys.modules:
+        from dfuzzy.io.storage.decoding import DirectArray
         from dfuzzy.io.storage.presence import insisting, is_far
 
         verb = _FETCH if is_far(array) else verb
-        array = insisting(array)
+        array = insisting(array, DirectArray)
     return da.from_array(
         NamedChunks(array, chunk_shape, name),
         tuple(by_axis.get(axis, -1) for axis in range(array.ndim)),

@@ -53,17 +53,22 @@ def _link(layer: Any) -> str | None:
     return None
 
 
-def insisting(source: Any) -> Any:
-    """A copy of what reads a zarr array, which fails where that is gone. Anything else as it is."""
+def insisting(source: Any, kind: type | None = None) -> Any:
+    """A copy of what reads a zarr array, which fails where that is gone. Anything else as it is.
+
+    The array becomes one of the subclass `kind`, if that is given.
+    """
     array = zarr_array_in(source)
     if array is None or isinstance(store := array.store, _PresentStore):
         return source
     if link := _link(source):
         source = copy.copy(source)
-        setattr(source, link, insisting(getattr(source, link)))
+        setattr(source, link, insisting(getattr(source, link), kind))
         return source
     if isinstance(store, LocalStore):  # workers start in other folders
         store = LocalStore(store.root.absolute(), read_only=store.read_only)
     name = "zarr.json" if array.metadata.zarr_format == 3 else ".zarray"
     present = _PresentStore(store, f"{array.path}/{name}".lstrip("/"))
-    return copy.deepcopy(array, {id(array.store): present})
+    array = copy.deepcopy(array, {id(array.store): present})
+    object.__setattr__(array, "__class__", kind or type(array))
+    return array
