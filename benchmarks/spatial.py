@@ -59,7 +59,7 @@ def beside_dipy(clean, betas):
         *("Rician noise", "dfuzzy", "Seconds", "DIPY", "beta", "Seconds", "Ratio"),
     )
     truth, peer = tissues(FuzzyCMeans, clean).labels_, TissueClassifierHMRF(verbose=False)
-    for share in NOISES:
+    for share in NOISES[1:]:  # without noise, DIPY puts no voxel in its right class
         scan, trials = rician(clean, share), []
         ours = best(lambda scan=scan: tissues(SpatialCMeans, scan), repeats=2)
         for beta in betas:
