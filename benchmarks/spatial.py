@@ -133,7 +133,7 @@ def main(size=None):
         tissues(SpatialCMeans, clean[:, :, 80:83], neighbors="mean")  # which loads the kernels
         tissues(SpatialCMeans, clean[:, :, 80:83])
         brain(slab if size == "tiny" else clean)
-        beside_dipy(slab.copy(), [0.3] if size == "tiny" else [0.02, 0.1, 0.2, 0.3, 0.6])
+        beside_dipy(slab.copy(), [0.3] if size == "tiny" else [0.02, 0.1, 0.3, 0.45, 0.6, 1.0])
         scene(Path(data, "arcachon_landsat8.tif"))
     lines()
     store(2048 if size == "tiny" else 8192)
