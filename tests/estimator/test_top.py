@@ -81,13 +81,13 @@ def test_the_pair_takes_the_form_of_the_input(model, rows):
     assert found[0].dims == found[1].dims == ("site", "top_rank")
 
 
-@pytest.mark.parametrize("ending", ["zarr", "nc", "parquet", "tif"])
+@pytest.mark.parametrize("ending", ["zarr", "nc", "parquet", "parquet/", "tif"])
 def test_every_format_stores_the_best(rows, ending, tmp_path):
     coords = {"y": np.arange(20.0)[::-1], "x": np.arange(30.0)}
     image = xr.DataArray(rows.T.reshape(3, 20, 30), coords, ("band", "y", "x"))
     model = FuzzyCMeans(9, m=1.5, feature_dims="band", random_state=0).fit(image)
     for _ in range(2):  # the second knows the first for its own
-        model.to_file(image, path := tmp_path / f"r.{ending}", memberships="top3", overwrite=True)
+        model.to_file(image, path := f"{tmp_path}/r.{ending}", memberships="top3", overwrite=True)
     result, (labels, shares) = dfuzzy.open_result(path), model.predict_top(image, 3)
     assert set(result.data_vars) == {"label", "top_label", "top_membership", "centers"}
     assert result.top_label.dtype == np.int32

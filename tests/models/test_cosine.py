@@ -59,6 +59,25 @@ def test_a_default_fit_ends_on_the_sphere_at_a_fixed_point(kind, n_rows):
     assert_allclose(model.transform(X[:99]), 1 - unit(X[:99]) @ model.cluster_centers_.T, atol=1e-9)
 
 
+@both
+def test_a_crowd_of_centres_ends_on_the_sphere(kind, tmp_path):
+    X = np.random.default_rng(0).normal(size=(3000, 160)).astype(np.float16)
+    model = kind(130, metric="cosine", random_state=0)
+    model.fit_to_file(X, tmp_path / "r.zarr", memberships="top2")
+    centers, X = model.cluster_centers_, X.astype(float)
+    assert_allclose(np.linalg.norm(centers, axis=1), 1)
+    objective = plain_step(X, centers, getattr(model, "m_", 1))[1]
+    assert model.objective_ == pytest.approx(objective, rel=1e-5)
+    cosines, stored = unit(X) @ centers.T, dfuzzy.open_result(tmp_path / "r.zarr").top_label.values
+    assert_allclose(np.take_along_axis(cosines, stored, 1), -np.sort(-cosines)[:, :2], atol=1e-6)
+
+
+def test_a_checkpoint_gives_the_same_fit(tmp_path):
+    model = FuzzyCMeans(5, metric="cosine", checkpoint=tmp_path / "kept")
+    centers = model.fit(X := directions()[0]).cluster_centers_
+    assert_array_equal(model.fit(X).cluster_centers_, centers)
+
+
 def test_lengths_do_not_matter_and_zero_rows_are_skipped():
     X, _ = directions()
     model = KMeans(5, metric="cosine", random_state=0).fit(np.r_[X, np.zeros((2, 12))])

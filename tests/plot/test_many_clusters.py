@@ -80,11 +80,11 @@ def test_the_report_names_the_largest_clusters_rows(model, result, tmp_path):
     assert "vector[7]" not in page
 
 
-@pytest.mark.parametrize("ending", ["csv", "zarr", "nc"])
+@pytest.mark.parametrize("ending", ["csv", "zarr", "nc", "parquet/"])
 def test_the_command_lists_the_largest_clusters_and_reports_their_rows(model, ending, tmp_path):
     pq.write_table(TABLE, data := tmp_path / "in.parquet")
     model.save(saved := tmp_path / "model.zarr")
-    words = "predict", saved, data, tmp_path / f"r.{ending}", "--report", tmp_path / "r.html"
+    words = "predict", saved, data, f"{tmp_path}/r.{ending}", "--report", tmp_path / "r.html"
     done = CliRunner().invoke(commands, [*map(str, words), "--memberships", "none"])
     assert "features (64): vector[0] to vector[63]" in done.stdout
     assert re.search(r"and 390 more, of 1 to [0-9]+ rows", done.stdout)
