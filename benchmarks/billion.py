@@ -6,8 +6,9 @@ import tempfile
 import zarr
 from zarr.codecs import BloscCodec
 
-from benchmarks.common import Table, lazy_mixture, workers
-from benchmarks.streaming import fit_and_write, peak_memory
+from benchmarks.common import Table, lazy_mixture, once, workers
+from benchmarks.streaming import peak_memory, read_seconds
+from dfuzzy import FuzzyCMeans
 
 N_ROWS, CHUNK_ROWS = 1_000_000_000, 1_000_000
 
@@ -23,22 +24,18 @@ def generate(store):
 def main(store=None):
     with tempfile.TemporaryDirectory() as folder:
         store = store or generate(f"{folder}/data.zarr")
-        with workers(2, memory_limit="2GB"), peak_memory() as peaks:
-            fitting, writing, model = fit_and_write(
-                store, f"{folder}/result.zarr", memberships=None
-            )
+        with workers(2, memory_limit="2GB"):
+            read, model = read_seconds(store), FuzzyCMeans(16, random_state=0)
+            with peak_memory() as peaks:
+                result = f"{folder}/result.zarr"
+                seconds, _ = once(lambda: model.fit_to_file(store, result, memberships=None))
     table = Table(
         "1,000M x 16 uint16 with 16 clusters, on two workers of one thread and 2 GB",
-        *(
-            "Rows counted",
-            "Passes",
-            "Fit, s",
-            "Write labels, s",
-            "Peak client, MB",
-            "Peak worker, MB",
-        ),
+        *("Rows counted", "Passes", "Read, s", "Fit and write labels, s", "In reads"),
+        *("Peak client, MB", "Peak worker, MB"),
     )
-    table.add(f"{model.cluster_sizes_.sum():,}", model.n_passes_, fitting, writing, *peaks.values())
+    rows = f"{model.cluster_sizes_.sum():,}"
+    table.add(rows, model.n_passes_, read, seconds, seconds / read, *peaks.values())
 
 
 if __name__ == "__main__":
