@@ -41,7 +41,6 @@ PEERS = [
     "tribble-clustering",
     # What fuzzy-c-means needs, less its cap on NumPy.
     "pydantic",
-    "tqdm",
 ]
 
 
