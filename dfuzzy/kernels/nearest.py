@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dfuzzy.kernels import boxes, costs, rules, screening
+from dfuzzy.kernels import boxes, rules, scanning, screening
 from dfuzzy.kernels.sweep import Sweep
 
 _MOST_BOXED = 12  # features; in more, most boxes are near every row
@@ -25,7 +25,7 @@ def nearest_center(sweep: Sweep, centers: np.ndarray) -> rules.Nearest:
     """Each row's nearest centre (the first, on a tie) and its squared distance, exactly."""
     if has_short_cut(sweep, centers):
         return near_centers(sweep, centers, 1)
-    return rules.nearest(sweep, costs.squared_distances(sweep, centers))
+    return scanning.measure_all(sweep, centers)
 
 
 def nearest_centers(sweep: Sweep, centers: np.ndarray, places: int) -> rules.Nearest:

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
-from dfuzzy.kernels import nearest, wide_sums
+from dfuzzy.kernels import nearest, scanning, wide_sums
 from dfuzzy.kernels.sweep import Block, Preparation, Sweep
 from tests.kernels.test_kernels import run_python
 
@@ -56,6 +56,19 @@ def test_the_first_centre_wins_a_tie(n_features):
     rng = np.random.default_rng(0)
     X, centers = (rng.integers(3, size=(n, n_features)).astype("f") for n in (500, 700))
     assert_array_equal(ranked(X, centers)[0][0], cdist(X, centers, "sqeuclidean").argmin(axis=1))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("count", [32, 33, 35, 150])
+def test_a_scan_matches_numpy_even_on_ties(dtype, count):
+    rng = np.random.default_rng(0)
+    X, centers = (rng.integers(4, size=(n, 3)).astype(dtype) for n in (500, count))
+    sweep = sweep_of(X)
+    labels, cost = (sweep.collect(x)[0] for x in scanning.measure_all(sweep, centers))
+    sweep.run()
+    squares = cdist(X, centers, "sqeuclidean")
+    assert_array_equal(labels, squares.argmin(axis=1))
+    assert_array_equal(cost, squares.min(axis=1))
 
 
 @pytest.mark.parametrize("n_features", [4, 100])
