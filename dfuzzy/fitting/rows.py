@@ -77,7 +77,10 @@ class Task:
         # A task has the states and their sums, and for each cluster a few lines of a tile.
         scratch = _SCRATCH_BYTES * sum(min(count, MOST_COSTED) for count, _ in self.shapes)
         large = table.n_rows // self.stride * (table.row_bytes + 4) if self.stride else 0
-        return Needs(client, 2 * states + scratch, drawn * table.row_bytes, large)
+        # Without weights each block draws only its share, which merging and sending then copy.
+        drawn_bytes = drawn * table.row_bytes
+        in_all = None if table.columns else _SAMPLE_COPIES * drawn_bytes
+        return Needs(client, 2 * states + scratch, drawn_bytes, large, scratch, in_all)
 
 
 class SurveyedRows:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dfuzzy.fitting.memberships import Crisp
-from dfuzzy.fitting.policy import coreset_size
+from dfuzzy.fitting.policy import CROWD, coreset_size
 from dfuzzy.fitting.rule import Iteration, MeanRule, Rule
 from dfuzzy.fitting.sampling import Draw, FarDraw, Sample
 from dfuzzy.fitting.scaling import Scaling
@@ -206,6 +206,8 @@ class Overview:
     def far_draw(self, centers: np.ndarray, limit: float) -> FarDraw:
         """The job that samples the rows whose squared distance from `centers` exceeds `limit`."""
         size = coreset_size(0, len(centers)) // 2
+        if len(centers) > CROWD:  # every task may draw so many, and they must stay few
+            size = max(len(self.coreset) // 8, len(centers))
         return FarDraw(size, self.seed + 2, self.sample.context, centers=centers, limit=limit)
 
     def with_far_rows(self, draw: FarDraw, far: Sample) -> "Overview":

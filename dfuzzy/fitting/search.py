@@ -29,7 +29,9 @@ _TELLING = 2e-2  # a tolerance in standard deviations that tells local minima ap
 _WELL_SERVED = 0.995  # of the weight; a group that a sample can miss lies among the rest
 _STAGE_STEPS = 1000  # no limit in practice, for a stage whose result must be a fixed point
 
-_CROWD_GAIN = 5  # times `tol`, as a step's gain; all later steps then gain a few times as much
+# Times `tol`, the gain of a step that ends a crowd's fit. On real vectors all later steps gain
+# about ten times as much: half a percent in k-means, and under a fifth of a percent in a fuzzy fit.
+_CROWD_GAIN, _FUZZY_CROWD_GAIN = 5, 1
 
 
 class Problem(NamedTuple):
@@ -150,7 +152,8 @@ def _solve_crowd(setup: Setup, rule: Rule, state: np.ndarray) -> Procedure[Solut
         if can_miss and settings.searches and setup.reach is None and is_centers:
             overview, start = yield from _scout(overview, rule, state)
     max_iter = 1 if settings.is_trial else settings.max_iter
-    stopping = Stopping(max_iter, settings.tol, _CROWD_GAIN * settings.tol)
+    gain = settings.tol * (_CROWD_GAIN if rule.membership.is_crisp else _FUZZY_CROWD_GAIN)
+    stopping = Stopping(max_iter, settings.tol, gain)
     history = setup.history[: max_iter - 1]
     return (yield from iterate(overview, rule, start, Anderson(), stopping, history))
 

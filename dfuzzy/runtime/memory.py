@@ -34,6 +34,8 @@ class Needs:
     task_bytes: int = 0  # in each running task: scratch and partial sums
     drawn_bytes: int = 0  # the most rows that a task, or a merged result, holds for the sample
     pooled_bytes: int = 0  # of the large sample, which is held once in parts and once whole
+    scratch_bytes: int = 0  # the part of `task_bytes` that a task frees when it ends
+    drawn_in_all: int | None = None  # the most that all results hold for the sample, if known
 
     @property
     def sample_bytes(self) -> int:
@@ -143,7 +145,9 @@ class Plan:
         own = 0 if self.machines.client else self.needs.client_bytes
         n_results = self.n_tasks + waiting
         drawn = min(n_results * self.needs.drawn_bytes, sum(self.block_bytes))  # no row twice
-        return n_results * self.needs.task_bytes + drawn + own + 2 * self.needs.pooled_bytes
+        drawn = min(drawn, self.needs.drawn_in_all or drawn)
+        sums = n_results * self.needs.task_bytes - waiting * self.needs.scratch_bytes
+        return sums + drawn + own + 2 * self.needs.pooled_bytes
 
     @property
     def busy_bytes(self) -> int:

@@ -93,6 +93,14 @@ def test_only_plain_k_means_takes_more_than_ten_thousand(options):
         KMeans(100_001).fit(np.eye(3))
 
 
+def test_ten_thousand_wide_clusters_are_planned_within_two_gigabytes():
+    X = da.zeros((5_000_000, 384), dtype="f2", chunks=(50_000, -1))
+    with dask.config.set({"num_workers": 1, "dfuzzy.memory-limit": "8GB"}):
+        plan = KMeans(10_000).plan(X)
+    assert plan.needs.task_bytes > 2 * 8 * 10_000 * 384  # the centres and their sums
+    assert plan.busy_bytes - plan.needs.client_bytes < 1.2e9  # what a worker would hold
+
+
 def test_workers_find_the_same_clusters(client):
     X, truth = blobs(40_000, 160, 128, 30)
     X[::50, 3] = np.nan
