@@ -14,6 +14,7 @@ from dfuzzy.kernels.ranking import (
     last_cost,
     least,
     offer,
+    without_first,
 )
 from dfuzzy.kernels.rules import Nearest
 from dfuzzy.kernels.simd import VECTOR_BYTES, Array, element, filled, fma, lanes, load4, store
@@ -43,7 +44,7 @@ def _open_box(
                 bits = lane_bits(squares <= least(squares))
             store(out, 0, 0, squares)
             while bits:
-                lane, bits = first_bit(bits), bits & (bits - 1)
+                lane, bits = first_bit(bits), without_first(bits)
                 offer(labels, costs, r, element(ids, box, i + lane), element(out, 0, lane))
 
 
@@ -70,7 +71,7 @@ def _search(
         for first in range(0, n_boxes, size):
             bits = lane_bits(load4(work, 1, first) <= last_cost(costs, r))
             while bits:
-                box, bits = first + first_bit(bits), bits & (bits - 1)
+                box, bits = first + first_bit(bits), without_first(bits)
                 if closest != box < n_boxes and element(work, 1, box) <= last_cost(costs, r):
                     _open_box(tile, r, box, members, ids, work, labels, costs)
 

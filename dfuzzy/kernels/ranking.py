@@ -55,6 +55,16 @@ def first_bit(typing_context: Any, bits: Any) -> Any:
     return types.int64(types.int64), lambda _, builder, __, x: builder.cttz(x[0], ir.IntType(1)(1))
 
 
+@intrinsic
+def without_first(typing_context: Any, bits: Any) -> Any:
+    """That bit cleared. numba's own subtraction is undefined where only the sign bit is set."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.and_(values[0], builder.sub(values[0], values[0].type(1)))
+
+    return types.int64(types.int64), emit
+
+
 @inlined
 def squared_gap(first: Array, a: int, second: Array, b: int) -> float:
     """`|first[a] - second[b]|**2` from differences, over the width of `second`."""

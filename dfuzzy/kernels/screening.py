@@ -21,6 +21,7 @@ from dfuzzy.kernels.ranking import (
     least,
     offer,
     squared_gap,
+    without_first,
 )
 from dfuzzy.kernels.rowwise import by_rows
 from dfuzzy.kernels.rules import Nearest
@@ -177,7 +178,7 @@ def _screen(
                     limit = last_cost(costs, r) if turn else low
                     bits = lane_bits(load4(bounds, 0, at) <= limit)
                     while bits:
-                        i, bits = at + first_bit(bits), bits & (bits - 1)
+                        i, bits = at + first_bit(bits), without_first(bits)
                         cost = element(bounds, 0, i)
                         if i < count and cost <= last_cost(costs, r):
                             if is_exact:
