@@ -20,7 +20,7 @@ def limits():
 
 
 def table_of(X):
-    return KMeans(2)._read(X, {}, None)
+    return KMeans(2).read(X, {}, None)
 
 
 def plan_of(X, *needs):
