@@ -91,3 +91,35 @@ def test_the_best_of_an_earlier_selection_resumes_at_its_own_m(iris, tmp_path, m
     monkeypatch.setattr(dfuzzy, "__version__", "99")
     found = dfuzzy.select(dfuzzy.FuzzyCMeans(checkpoint=tmp_path), iris, [2, 3])
     assert_allclose(found.best.cluster_centers_, first.cluster_centers_, atol=1e-3)
+
+
+FORMAT_2 = FORMAT_1.with_name("format-2")
+
+
+@pytest.fixture(scope="module")
+def format_2(tmp_path_factory):
+    shutil.unpack_archive(FORMAT_2 / "stored.zip", folder := tmp_path_factory.mktemp("format-2"))
+    return folder
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["noise", "cosine", "pfcm", "minkowski", "gk", "gmm", "gmm-diag", "spatial", "meanshift"],
+)
+def test_a_model_of_format_2_predicts_what_it_did(name, format_2, iris):
+    model, image = dfuzzy.load(format_2 / f"{name}.zarr"), iris.reshape(15, 10, 4)
+    with np.load(format_2 / f"{name}.npz") as expected:
+        assert_allclose(model.predict_proba(image)[::5], expected["memberships"], atol=1e-9)
+        assert model.score(image) == pytest.approx(expected["score"])
+        assert model.objective_ == pytest.approx(-expected["score"])
+
+
+@pytest.mark.parametrize("ending", ["zarr", "parquet", "nc"])
+def test_a_result_of_format_2_opens_whole(ending, format_2, iris, tmp_path):
+    path = format_2 / f"top2.{ending}"
+    result, model = dfuzzy.open_result(path), dfuzzy.load(path)
+    assert_array_equal(result.label, model.predict(iris))
+    assert np.sum(result.label.values < 0) == model.n_noise_ > 0
+    assert_allclose(result.top_membership, model.predict_top(iris, 2)[1], atol=1e-6)
+    dfuzzy.plot.report(path, tmp_path / "page.html")
+    assert f"Noise</dt><dd>{model.n_noise_}<" in (tmp_path / "page.html").read_text()
