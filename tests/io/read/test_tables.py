@@ -41,7 +41,7 @@ def test_a_dataframe_gives_its_index_back(expected):
 
 def test_a_plain_dataframe_is_not_copied(expected):
     table = pd.DataFrame(ROWS, columns=list("abc"), copy=False)
-    assert np.shares_memory(expected._read(table, {}).values, ROWS)
+    assert np.shares_memory(expected.read(table, {}).values, ROWS)
 
 
 def test_nullable_columns_and_named_weights():

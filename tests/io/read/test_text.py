@@ -97,7 +97,7 @@ def test_tables_as_spreadsheets_save_them(text, tmp_path):
     ],
 )
 def test_headers_and_identifiers(text, features, tmp_path):
-    table = fit(ROWS)._read(read(tmp_path, text), {})
+    table = fit(ROWS).read(read(tmp_path, text), {})
     assert (table.n_rows, table.schema.names) == (3, features)
 
 
