@@ -130,10 +130,12 @@ def collapse(partition: Partition) -> str | None:
     return "the memberships are nearly uniform" if is_uniform else None
 
 
-def thin_covariances(fitted: Fitted, remedy: str) -> list[Diagnostic]:
-    """Clusters with too few rows to span the features."""
+def thin_covariances(
+    fitted: Fitted, remedy: str, is_flat: np.ndarray | bool = False
+) -> list[Diagnostic]:
+    """Clusters with too few rows to span the features, or small ones that fail to by chance."""
     n_features = fitted.schema.n_features
-    thin = (fitted.sizes > 0) & (fitted.sizes <= n_features)
+    thin = (fitted.sizes > 0) & (fitted.sizes <= n_features * np.where(is_flat, FEW_ROWS, 1))
     message = (
         f"{_clusters(thin)} too few rows for a covariance of {n_features} features; use fewer "
         f"clusters or features, or {remedy}"

@@ -164,6 +164,13 @@ class GaussianRule(Rule):
         means, factors, _ = self._parts(state)
         return self.state(means, self._spreads(factors), np.abs(state[:, -1]))
 
+    def flat_directions(self, state: np.ndarray) -> np.ndarray:
+        """In how many directions each full covariance has come down to the floor."""
+        if not self.floor.all():
+            return np.zeros(len(state), int)
+        spreads = self._spreads(self._parts(state)[1]) / np.sqrt(np.outer(self.floor, self.floor))
+        return np.asarray(np.sum(np.linalg.eigvalsh(spreads) < 2, axis=1))
+
     def point(self, state: np.ndarray, sums: Sums) -> Point:
         """A step gains at least the Kullback-Leibler divergence of its components from the old."""
         point = super().point(state, sums)
@@ -255,8 +262,14 @@ class GaussianMixture(PrototypeModel):
         return self._rule(attributes["min_variances_"])
 
     def diagnose(self, overview: Overview, fitted: Fitted) -> list[Diagnostic]:
-        thin = diagnostics.thin_covariances(fitted, 'set covariance="diag"')
-        return super().diagnose(overview, fitted) + thin * (self.covariance == "full")
+        found, rule = super().diagnose(overview, fitted), fitted.rule
+        assert isinstance(rule, GaussianRule)
+        if rule.diagonal:
+            return found
+        # Rounded values can put a few rows in one plane, where the likelihood has no bound.
+        flat = rule.flat_directions(fitted.state)
+        remedy = 'set covariance="diag" or a higher regularization'
+        return found + diagnostics.thin_covariances(fitted, remedy, flat > flat.min())
 
     def state_shape(self, n_features: int) -> tuple[int, int]:
         if self.covariance == "diag":

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 from sklearn.metrics import adjusted_rand_score
 
+import dfuzzy
 from dfuzzy import GaussianMixture
 from tests import plain
 
@@ -109,3 +110,10 @@ def test_distances_are_mahalanobis(iris):
 def test_bad_parameters(iris, parameters, message):
     with pytest.raises(ValueError, match=message):
         GaussianMixture(3, **parameters).fit(iris)
+
+
+def test_a_spike_on_rounded_values_does_not_win_a_selection(iris):
+    """29 flowers have petals of one width."""
+    found = dfuzzy.select(GaussianMixture(random_state=0), iris, range(2, 7))
+    assert found.best.n_clusters == 2
+    assert "too few rows for a covariance" in found.table.notes[found.table.bic.idxmin()]
