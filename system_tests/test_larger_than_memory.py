@@ -50,12 +50,14 @@ def test_a_store_four_times_the_workers_memory(tmp_path):
         for X in (tenth, array):
             model.fit(X).to_zarr(X, tmp_path / "out.zarr", memberships="uint8", overwrite=True)
             peaks.append(np.array([peak_bytes(), max(client.run(peak_bytes).values())]))
-        assert 0 < model.plan(array).n_resident < 512
+        plan = model.plan(array)
         assert client.run(os.getpid) == pids
         assert not any(client.run(has_spilled).values())
 
     print("peak MiB of the client and of a worker:", [(x // 2**20).tolist() for x in peaks])
     assert max(worker for _, worker in peaks) < 0.7 * LIMIT  # Dask pauses from 0.8
+    assert plan.n_resident < len(plan.block_bytes) == 512
+    assert peaks[1][1] <= plan.peak_bytes
     assert (peaks[1] < peaks[0] + 256 * 2**20).all()  # for 7 GiB more data
     assert cdist(truth, model.cluster_centers_).min(axis=1).max() < 0.1
     labels = zarr.open(tmp_path / "out.zarr")["label"][:]
